@@ -1,0 +1,128 @@
+"""One picture in, one graph out."""
+
+import logging
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from ..errors import HoiError
+from ..graph import Entity, Graph, Link, LinkKind, Rgb, Role
+from ..settings import AUTO, MAX_LONG_SIDE, MIN_LONG_SIDE, Backend, Postprocess
+from . import postprocess as post
+from .catalogue import find_model
+from .hardware import choose_device, choose_precision
+from .preprocess import resize
+from .torch_backend import TorchBackend
+from .weights import Tuning, build_network, read_weights
+
+logger = logging.getLogger(__name__)
+
+
+class Detector:
+    """Finds hands, objects and links. It keeps nothing from one picture to the next.
+
+    A setting left as None takes the value that the weights carry.
+    """
+
+    def __init__(
+        self,
+        runner: TorchBackend,
+        name: str,
+        tuning: Tuning,
+        *,
+        long_side: int | None = None,
+        postprocess: Postprocess = "live",
+        score_threshold: float | None = None,
+        hand_link_threshold: float | None = None,
+        tool_link_threshold: float | None = None,
+    ) -> None:
+        if postprocess not in get_args(Postprocess):
+            raise HoiError(f"unknown postprocess '{postprocess}': use live or benchmark")
+        if long_side is not None and not MIN_LONG_SIDE <= long_side <= MAX_LONG_SIDE:
+            raise HoiError(f"long_side must be from {MIN_LONG_SIDE} to {MAX_LONG_SIDE}, not {long_side}")
+        for setting, value in (
+            ("score_threshold", score_threshold),
+            ("hand_link_threshold", hand_link_threshold),
+            ("tool_link_threshold", tool_link_threshold),
+        ):
+            if value is not None and not 0 <= value <= 1:
+                raise HoiError(f"{setting} must be from 0 to 1, not {value}")
+        if score_threshold is None:
+            score_threshold = tuning.score_threshold if postprocess == "live" else 0.0
+        self.runner, self.name, self.tuning, self.postprocess = runner, name, tuning, postprocess
+        self.long_side = long_side or tuning.long_side
+        self.score_threshold = score_threshold
+        self._link_thresholds = hand_link_threshold, tool_link_threshold
+
+    @classmethod
+    def load(
+        cls,
+        model: str | Path = AUTO,
+        *,
+        device: str = AUTO,
+        backend: str = AUTO,
+        precision: str = AUTO,
+        long_side: int | None = None,
+        postprocess: Postprocess = "live",
+        score_threshold: float | None = None,
+        hand_link_threshold: float | None = None,
+        tool_link_threshold: float | None = None,
+    ) -> "Detector":
+        """Load `lite`, `official`, `auto` or a weights file. Raises HoiError for bad input."""
+        if backend not in get_args(Backend):
+            raise HoiError(f"unknown backend '{backend}': use {' or '.join(get_args(Backend))}")
+        where = choose_device(device)
+        name, path = find_model(model, on_cuda=where.type == "cuda")
+        weights = read_weights(path)
+        precision = choose_precision(precision, where, weights.tuning.trained_in_bf16)
+        detector = cls(
+            TorchBackend(build_network(weights, path), where, precision),
+            name,
+            weights.tuning,
+            long_side=long_side,
+            postprocess=postprocess,
+            score_threshold=score_threshold,
+            hand_link_threshold=hand_link_threshold,
+            tool_link_threshold=tool_link_threshold,
+        )
+        logger.info("Running '%s' on %s in %s.", name, where, precision)
+        return detector
+
+    def link_thresholds(self, stream: bool) -> list[float]:
+        """The probability that a link must exceed, by kind."""
+        carried = self.tuning.stream_link_thresholds if stream else self.tuning.still_link_thresholds
+        return [b if a is None else a for a, b in zip(self._link_thresholds, carried, strict=True)]
+
+    def detect(self, rgb: Rgb, *, stream: bool = False) -> Graph:
+        """Take uint8 RGB, (height, width, 3). `stream` selects the link thresholds for video."""
+        rgb = np.asarray(rgb)
+        if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+            raise HoiError(f"a picture must be uint8 RGB (height, width, 3), not {rgb.dtype} {rgb.shape}")
+        height, width = rgb.shape[:2]
+        resized, padded = resize(rgb, self.long_side, self.runner.network.architecture)
+        scores, boxes, descriptors = self.runner.predict(resized, padded)
+        if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
+            raise HoiError(f"'{self.name}' gave numbers that are not finite in {self.runner.precision}")
+
+        links: tuple[Link, ...] = ()
+        if self.postprocess == "benchmark":
+            found = post.benchmark(scores, boxes, (height, width), self.score_threshold)
+        else:
+            found = post.live(scores, boxes, (height, width), self.score_threshold)
+            pairs = post.candidate_pairs(found.labels)
+            chances = self.runner.link_probabilities(descriptors, found.queries[pairs[:, :2]])
+            linked = chances > np.array(self.link_thresholds(stream))[pairs[:, 2]]
+            links = tuple(
+                Link(source, target, LinkKind(kind), chance)
+                for (source, target, kind), chance in zip(
+                    pairs[linked].tolist(), chances[linked].tolist(), strict=True
+                )
+            )
+        entities = tuple(
+            Entity(Role(label), tuple(box), score)
+            for label, box, score in zip(
+                found.labels.tolist(), found.boxes.tolist(), found.scores.tolist(), strict=True
+            )
+        )
+        return Graph(width, height, entities, links, model=self.name)

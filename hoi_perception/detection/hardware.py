@@ -1,0 +1,62 @@
+"""Choosing the device and the precision."""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from ..errors import HoiError
+from ..settings import AUTO
+
+logger = logging.getLogger(__name__)
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+NVIDIA_DEVICE_FILES = (Path("/dev/nvidia0"), Path("/dev/nvhost-gpu"), Path("/dev/nvgpu"))
+
+
+def choose_device(name: str) -> torch.device:
+    """Take `auto`, `cpu`, `cuda` or `cuda:N`. Asking for a GPU that cannot be used is an error."""
+    kind, colon, index = name.strip().lower().partition(":")
+    if (kind, colon) == ("cpu", ""):
+        return torch.device("cpu")
+    if (kind, colon) == (AUTO, ""):
+        problem = _cuda_problem(0)
+        if problem is None:
+            return torch.device("cuda", 0)
+        if any(path.exists() for path in NVIDIA_DEVICE_FILES):
+            logger.warning("There is an NVIDIA GPU, but %s. Using the CPU.", problem)
+        return torch.device("cpu")
+    if kind != "cuda" or (colon and not index.isdecimal()):
+        raise HoiError(f"unknown device '{name}': use auto, cpu, cuda or cuda:N")
+    if problem := _cuda_problem(int(index or 0)):
+        raise HoiError(f"device '{name}' was asked for, but {problem}")
+    return torch.device("cuda", int(index or 0))
+
+
+def _cuda_problem(index: int) -> str | None:
+    if not torch.backends.cuda.is_built():
+        return f"PyTorch {torch.__version__} is built without CUDA"
+    if not torch.cuda.is_available():
+        return f"PyTorch {torch.__version__} finds no usable CUDA GPU and driver"
+    if index >= torch.cuda.device_count():
+        return f"PyTorch finds only {torch.cuda.device_count()} CUDA GPU(s)"
+    try:
+        torch.ones(1, device=f"cuda:{index}").sum().item()
+    except RuntimeError as error:
+        return f"PyTorch {torch.__version__} cannot run on it ({str(error).splitlines()[0]})"
+    return None
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def choose_precision(name: str, device: torch.device, trained_in_bf16: bool) -> str:
+    """`auto` leaves float32 only for weights that were trained in bfloat16, where that is faster."""
+    if name == AUTO:
+        return "bf16" if trained_in_bf16 and has_fast_bf16(device) else "fp32"
+    if name not in DTYPES:
+        raise HoiError(f"unknown precision '{name}': use {AUTO}, {', '.join(DTYPES)}")
+    return name

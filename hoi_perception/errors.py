@@ -1,0 +1,17 @@
+"""The error that users are meant to read."""
+
+from pydantic import ValidationError
+
+
+class HoiError(Exception):
+    """Bad input or a missing resource. The message is one line that names the cause."""
+
+
+def first_line(error: BaseException) -> str:
+    """Shorten a library's error to fit inside one of ours."""
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        place = ".".join(str(part) for part in problem["loc"])
+        return f"{place}: {problem['msg']}" if place else problem["msg"]
+    text = getattr(error, "strerror", None) or str(error)
+    return text.strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,25 @@
+"""Writing files so that a reader sees all of one or none of it."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same name, and move it into place if the block succeeds."""
+    path = path.resolve()
+    # Missing folders are made last, so that a failure leaves none behind.
+    nearest = next(parent for parent in path.parents if parent.exists())
+    with tempfile.TemporaryDirectory(prefix=".hoi-", dir=nearest) as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        if draft.is_dir():
+            moves = [(f, path / f.relative_to(draft)) for f in draft.rglob("*") if f.is_file()]
+        else:
+            moves = [(draft, path)]
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(source, target)

@@ -1,0 +1,31 @@
+"""Still pictures on disk."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..errors import HoiError, first_line
+from ..graph import Rgb
+
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+
+
+def read_image(path: Path) -> Rgb:
+    """Decode to 8-bit RGB, turned upright by the EXIF orientation."""
+    try:
+        data = np.fromfile(path, np.uint8)
+        bgr = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    except (OSError, cv2.error) as error:
+        raise HoiError(f"{path}: not a readable image ({first_line(error)})") from error
+    if bgr is None:
+        raise HoiError(f"{path}: not a readable image (it is empty, cut off or of an unknown format)")
+    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def write_image(path: Path, rgb: Rgb) -> None:
+    """Encode in the format that the suffix names."""
+    done, data = cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    if not done:
+        raise HoiError(f"{path.name}: this picture cannot be stored as {path.suffix}")
+    path.write_bytes(data.tobytes())

@@ -1,0 +1,111 @@
+"""The encoder and the decoder."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .architecture import Architecture
+from .deformable import DeformableAttention
+from .layers import FeedForward, attend, mlp, sine_code
+from .layout import Layout
+
+
+class SelfAttention(nn.Module):
+    """Queries attend to each other. Their positions steer the attention but are not mixed in."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.attn = nn.MultiheadAttention(width, heads)  # for its parameters' names and start values
+
+    def forward(self, x: Tensor, position: Tensor) -> Tensor:
+        weights, biases = self.attn.in_proj_weight.chunk(3), self.attn.in_proj_bias.chunk(3)
+        placed = x + position
+        q, k, v = (
+            F.linear(*arguments).unflatten(-1, (self.attn.num_heads, -1))
+            for arguments in zip((placed, placed, x), weights, biases, strict=True)
+        )
+        return self.attn.out_proj(attend(q, k, v))
+
+
+class Layer(nn.Module):
+    """Attention steps, then a feed-forward step, each added to its input and normalised."""
+
+    def __init__(self, architecture: Architecture, levels: int, *first: nn.Module) -> None:
+        super().__init__()
+        a = architecture
+        self.attentions = nn.ModuleList([*first, DeformableAttention(a.width, a.heads, levels, a.points)])
+        self.ffns = nn.ModuleList([FeedForward(a.width, a.feedforward)])
+        self.norms = nn.ModuleList(nn.LayerNorm(a.width) for _ in range(len(first) + 2))
+
+
+class EncoderLayer(Layer):
+    def forward(self, x: Tensor, position: Tensor, centres: Tensor, layout: Layout) -> Tensor:
+        x = self.norms[0](x + self.attentions[0](x + position, x, centres, None, layout))
+        return self.norms[1](x + self.ffns[0](x))
+
+
+class DecoderLayer(Layer):
+    def __init__(self, architecture: Architecture, levels: int) -> None:
+        super().__init__(architecture, levels, SelfAttention(architecture.width, architecture.heads))
+        self.points = architecture.points
+
+    def forward(
+        self, x: Tensor, position: Tensor, level_boxes: Tensor, memory: Tensor, layout: Layout
+    ) -> Tensor:
+        centres, reach = level_boxes[..., :2], level_boxes[..., 2:] / (2 * self.points)
+        x = self.norms[0](x + self.attentions[0](x, position))
+        x = self.norms[1](x + self.attentions[1](x + position, memory, centres, reach, layout))
+        return self.norms[2](x + self.ffns[0](x))
+
+
+class Encoder(nn.Module):
+    def __init__(self, architecture: Architecture, levels: int) -> None:
+        super().__init__()
+        count = architecture.encoder_layers
+        self.layers = nn.ModuleList(EncoderLayer(architecture, levels) for _ in range(count))
+
+    def forward(self, x: Tensor, position: Tensor, layout: Layout) -> Tensor:
+        centres = layout.anchors[:, :, None, :2] * layout.valid_ratios[:, None]
+        for layer in self.layers:
+            x = layer(x, position, centres, layout)
+        return x
+
+
+class Decoder(nn.Module):
+    def __init__(self, architecture: Architecture, levels: int) -> None:
+        super().__init__()
+        width, count = architecture.width, architecture.decoder_layers
+        self.layers = nn.ModuleList(DecoderLayer(architecture, levels) for _ in range(count))
+        self.ref_point_head = mlp(2 * width, width, width)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, index: int, x: Tensor, boxes: Tensor, memory: Tensor, layout: Layout) -> Tensor:
+        """Run one layer on (B, Q, C) queries that look at (B, Q, 4) boxes."""
+        level_boxes = boxes[:, :, None] * layout.valid_ratios.repeat(1, 1, 2)[:, None]
+        cx, cy, w, h = level_boxes[:, :, 0].unbind(-1)
+        code = sine_code(torch.stack([cy, cx, w, h], dim=-1), x.shape[-1] // 2, temperature=10000)
+        return self.layers[index](x, self.ref_point_head(code), level_boxes, memory, layout)
+
+
+class Transformer(nn.Module):
+    """The parts between the neck and the heads."""
+
+    def __init__(self, architecture: Architecture, levels: int) -> None:
+        super().__init__()
+        width = architecture.width
+        self.encoder = Encoder(architecture, levels)
+        if architecture.encoder_layers:
+            self.level_embeds = nn.Parameter(nn.init.normal_(torch.empty(levels, width)))
+        self.enc_output = nn.Linear(width, width)
+        self.enc_output_norm = nn.LayerNorm(width)
+        self.query_embed = nn.Embedding(architecture.queries, width)
+        self.decoder = Decoder(architecture, levels)
+
+    def encode(self, maps: Sequence[Tensor], layout: Layout) -> Tensor:
+        """Turn the neck's maps into the (B, N, C) memory."""
+        tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in maps], dim=1).float()
+        if not self.encoder.layers:
+            return tokens
+        return self.encoder(tokens, layout.position_code + self.level_embeds[layout.level], layout)
