@@ -1,0 +1,1 @@
+"""Dataset readers and metrics, in the graph vocabulary of `hoi_perception`."""

@@ -1,0 +1,1 @@
+"""Training of HOI-DETR: data, losses and the loop."""

@@ -1,0 +1,48 @@
+"""Which predictions answer for which true boxes."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torchvision.ops import generalized_box_iou
+
+from hoi_perception.boxes import cxcywh_to_xyxy, pairwise_iou
+
+from .targets import Target
+
+TOKENS_PER_BOX = 9
+
+
+class Match(NamedTuple):
+    """Parallel indices into one image's predictions and its true boxes."""
+
+    predicted: Tensor
+    true: Tensor
+
+
+@torch.no_grad()
+def match_queries(logits: Tensor, boxes: Tensor, target: Target, per_box: int) -> Match:
+    """The Hungarian method, with the paper's costs."""
+    z = logits[:, target.labels]
+    p = z.sigmoid()
+    focal = -0.25 * (1 - p) ** 2 * F.logsigmoid(z) + 0.75 * p**2 * F.logsigmoid(-z)
+    giou = generalized_box_iou(cxcywh_to_xyxy(boxes), cxcywh_to_xyxy(target.boxes))
+    cost = 2 * focal + 5 * torch.cdist(boxes, target.boxes, p=1) - 2 * giou
+    rows, columns = linear_sum_assignment(cost.repeat_interleave(per_box, dim=1).cpu())
+    return Match(*(torch.as_tensor(side, device=boxes.device) for side in (rows, columns // per_box)))
+
+
+@torch.no_grad()
+def match_tokens(logits: Tensor, boxes: Tensor, centres: Tensor, target: Target) -> Match:
+    """Each true box takes the tokens near its middle that already predict it best."""
+    if not len(target.labels):
+        return Match(target.labels, target.labels)
+    iou = pairwise_iou(cxcywh_to_xyxy(boxes), cxcywh_to_xyxy(target.boxes))
+    distance = ((centres[:, None] - target.boxes[:, :2]) / (target.boxes[:, 2:] + 0.02)).norm(dim=-1)
+    fit = iou + 0.3 * logits[:, target.labels].sigmoid() - 0.7 * distance
+    best = fit.topk(min(TOKENS_PER_BOX, len(fit)), dim=0).indices
+    wanted = torch.zeros_like(fit, dtype=torch.bool).scatter(0, best, True)
+    tokens = wanted.any(1).nonzero()[:, 0]
+    return Match(tokens, fit.masked_fill(~wanted, -torch.inf)[tokens].argmax(1))
