@@ -39,6 +39,7 @@ def ap50_by_role(images: Sequence[LabelledImage], predictions: Sequence[Graph]) 
     evaluation.params.maxDets = [MAX_DETECTIONS]
     evaluation.evaluate()
     evaluation.accumulate()
+    assert evaluation.eval is not None
     precision = np.asarray(evaluation.eval["precision"])  # IoU, recall, role, size, limit
     return {role: float(precision[0, :, column, 0, 0].mean()) for column, role in enumerate(roles)}
 

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from ..errors import HoiError
-from ..settings import AUTO
+from ..settings import ASSETS, AUTO
 
 logger = logging.getLogger(__name__)
 
-LITE_PATH = Path(__file__).parents[1] / "assets" / "lite.safetensors"
+LITE_PATH = ASSETS / "lite.safetensors"
 
 
 def official_path() -> Path:

@@ -53,7 +53,7 @@ def _candidates(scores: Floats, corners: Floats, source: Size, count: int, floor
     best = np.flatnonzero(flat >= floor)
     best = best[np.argsort(-flat[best], kind="stable")[:count]]
     queries, labels = np.divmod(best, scores.shape[1])
-    return Detections(queries, labels, flat[best], corners[queries] * np.float32(source[::-1] * 2))
+    return Detections(queries, labels, flat[best], corners[queries] * np.array(source[::-1] * 2, np.float32))
 
 
 def soft_nms(found: Detections, iou_threshold: float, floor: float) -> tuple[Indices, Floats]:

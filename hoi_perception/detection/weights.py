@@ -35,7 +35,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 class Tuning(Frozen):
     """The settings that belong to a set of weights. The defaults are the official demo's."""
 
-    long_side: int = Field(800, ge=MIN_LONG_SIDE, le=MAX_LONG_SIDE)
+    long_side: int = Field(default=800, ge=MIN_LONG_SIDE, le=MAX_LONG_SIDE)
     score_threshold: Fraction = 0.3
     still_link_thresholds: tuple[Fraction, Fraction] = (0.5, 0.5)  # indexed by LinkKind
     stream_link_thresholds: tuple[Fraction, Fraction] = (0.6, 0.92)
@@ -114,7 +114,10 @@ def write_weights(weights: Weights, path: Path, compact: bool = False) -> None:
     }
     try:
         with atomic_path(path) as draft:
+            draft.touch()
+            usual_mode = draft.stat().st_mode  # safetensors makes files that only their owner can read
             save_file(tensors, draft, metadata={HEADER_KEY: json.dumps(header, default=str)})
+            draft.chmod(usual_mode)
     except SafetensorError as error:
         raise HoiError(f"{path}: could not be written ({first_line(error)})") from error
 

@@ -1,12 +1,13 @@
 """Still pictures on disk."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ..errors import HoiError, first_line
-from ..graph import Rgb
+from ..graph import Frame, Rgb
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 
@@ -29,3 +30,19 @@ def write_image(path: Path, rgb: Rgb) -> None:
     if not done:
         raise HoiError(f"{path.name}: this picture cannot be stored as {path.suffix}")
     path.write_bytes(data.tobytes())
+
+
+class Stills:
+    """Iterates over one picture, or over those directly inside a folder in order of name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.files = path, [path]
+        if path.is_dir():
+            visible = (file for file in path.iterdir() if not file.name.startswith(".") and not file.is_dir())
+            self.files = sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+            if not self.files:
+                raise HoiError(f"{path}: holds no images ({', '.join(sorted(SUFFIXES))})")
+        self.length = len(self.files)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return (Frame(read_image(file), name=file.name) for file in self.files)

@@ -31,7 +31,7 @@ class Dinov2Shape(Frozen):
     width: PositiveInt = 384
     heads: PositiveInt = 6
     position_grid: PositiveInt = 37
-    taps: tuple[PositiveInt, ...] = Field((6, 9, 12), min_length=1)
+    taps: tuple[PositiveInt, ...] = Field(default=(6, 9, 12), min_length=1)
     """The blocks, counted from 1, whose outputs the neck reads. Later blocks are left out."""
 
 

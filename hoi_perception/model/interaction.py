@@ -30,8 +30,18 @@ def pair_geometry(a: Tensor, b: Tensor) -> Tensor:
     distance = (a[:, :2] - b[:, :2]).abs()
     gap = distance - (a_sides + b_sides) / 2  # negative where they overlap
     shared = (-gap).clamp(min=0).minimum(a_sides.minimum(b_sides))
-    per_axis = [(gap / a_sides).clamp(-2, 2), (distance / (a_sides + b_sides)).clamp(max=2), (a_sides / b_sides).log()]
+    per_axis = [
+        (gap / a_sides).clamp(-2, 2),
+        (distance / (a_sides + b_sides)).clamp(max=2),
+        (a_sides / b_sides).log(),
+    ]
     covered = [(shared / sides).prod(-1, keepdim=True) for sides in (a_sides, b_sides)]
     widest_gap = (gap / a_sides).amax(-1, keepdim=True)
-    summary = [*covered, covered[0].sqrt(), covered[1].sqrt(), (4 * widest_gap).tanh(), widest_gap.clamp(-2, 2)]
+    summary = [
+        *covered,
+        covered[0].sqrt(),
+        covered[1].sqrt(),
+        (4 * widest_gap).tanh(),
+        widest_gap.clamp(-2, 2),
+    ]
     return 2 * torch.cat([*per_axis, *summary], dim=-1)

@@ -23,9 +23,7 @@ class Pyramid(nn.Module):
         def ending(channels: int) -> list[nn.Module]:
             return [*conv(channels, width, 1), *conv(width, width, 3)[:-1]]
 
-        self.p2 = nn.Sequential(
-            up, *conv(source, half, 3), up, *conv(half, quarter, 3), *ending(quarter)
-        )
+        self.p2 = nn.Sequential(up, *conv(source, half, 3), up, *conv(half, quarter, 3), *ending(quarter))
         self.p3 = nn.Sequential(up, *conv(source, half, 3), *ending(half))
         self.p4 = nn.Sequential(*ending(source))
         self.p5 = nn.Sequential(pool, *ending(source))

@@ -13,7 +13,14 @@ from .deformable import DeformableAttention
 from .interaction import InteractionHead
 from .layers import mlp
 from .layout import Layout
-from .proposals import distinct_tokens, move_anchors_by_logit, move_by_logit, move_by_size, silence_duplicates, take
+from .proposals import (
+    distinct_tokens,
+    move_anchors_by_logit,
+    move_by_logit,
+    move_by_size,
+    silence_duplicates,
+    take,
+)
 from .transformer import Transformer
 
 

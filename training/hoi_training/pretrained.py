@@ -1,5 +1,7 @@
 """Starts the small backbone from a published DINOv2."""
 
+from pathlib import Path
+
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
@@ -7,6 +9,7 @@ from safetensors.torch import load_file
 from hoi_perception.errors import HoiError, first_line
 from hoi_perception.model.dinov2 import Dinov2
 
+FILE = "model.safetensors"
 BLOCK_PARTS = {
     "norm1": "norm1",
     "proj": "attention.output.dense",
@@ -17,9 +20,9 @@ BLOCK_PARTS = {
 
 
 def load_dinov2(backbone: Dinov2, name: str) -> None:
-    """Fill `backbone` from a Hugging Face model with the key names of `transformers`."""
+    """Fill `backbone` from a Hugging Face model, or a folder, with the key names of `transformers`."""
     try:
-        given = load_file(hf_hub_download(name, "model.safetensors"))
+        given = load_file(Path(name, FILE) if Path(name).is_dir() else hf_hub_download(name, FILE))
         backbone.load_state_dict(_renamed(given, backbone))
     except Exception as error:  # The hub's errors share no base class with each other or with PyTorch's.
         raise HoiError(f"could not start from the backbone '{name}' ({first_line(error)})") from error
@@ -37,7 +40,9 @@ def _renamed(given: dict[str, torch.Tensor], backbone: Dinov2) -> dict[str, torc
         for step in (1, 2):
             state[f"{ours}.scale{step}"] = given[f"{theirs}.layer_scale{step}.lambda1"]
         for kind in ("weight", "bias"):
-            parts = [given[f"{theirs}.attention.attention.{part}.{kind}"] for part in ("query", "key", "value")]
+            parts = [
+                given[f"{theirs}.attention.attention.{part}.{kind}"] for part in ("query", "key", "value")
+            ]
             state[f"{ours}.qkv.{kind}"] = torch.cat(parts)
             state |= {f"{ours}.{a}.{kind}": given[f"{theirs}.{b}.{kind}"] for a, b in BLOCK_PARTS.items()}
     return state

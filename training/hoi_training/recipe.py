@@ -29,7 +29,7 @@ class Data(Frozen):
 
 
 class Augmentation(Frozen):
-    crops: tuple[tuple[PositiveInt, PositiveInt], ...] = Field(((280, 336),), min_length=1)
+    crops: tuple[tuple[PositiveInt, PositiveInt], ...] = Field(default=((280, 336),), min_length=1)
     """Heights and widths, one drawn for each batch."""
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.75, 2.0)
     """Relative to the scale at which the whole picture would be detected."""
@@ -72,8 +72,8 @@ class Schedule(Frozen):
 class Recipe(Frozen):
     architecture: Architecture
     pretrained_backbone: str | None = None
-    """A DINOv2 model's name on Hugging Face."""
-    long_side: int = Field(448, ge=MIN_LONG_SIDE, le=MAX_LONG_SIDE)
+    """A DINOv2 model's name on Hugging Face, or its folder."""
+    long_side: int = Field(default=448, ge=MIN_LONG_SIDE, le=MAX_LONG_SIDE)
     data: Data
     augmentation: Augmentation = Augmentation()
     losses: LossWeights = LossWeights()

@@ -36,11 +36,13 @@ class Validation(Callback):
     def __init__(self, weights: Weights, images: Sequence[LabelledImage], every: int) -> None:
         self.weights, self.images, self.every = weights, images, every
 
-    def on_train_batch_end(self, trainer: Trainer, task: LightningModule, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         step = trainer.global_step
         if self.images and step % self.every == 0 and step < trainer.max_steps:
-            current = replace(self.weights, tensors=task.get_submodule("network").state_dict())
-            scores = score(current, self.images, task.device)
+            current = replace(self.weights, tensors=pl_module.get_submodule("network").state_dict())
+            scores = score(current, self.images, pl_module.device)
             logger.info("Step %d: %s", step, describe(scores))
             for log in trainer.loggers:
                 log.log_metrics(scores, step)

@@ -25,7 +25,9 @@ SMALLEST_MUON_SIDE = 128
 
 
 class Task(LightningModule):
-    def __init__(self, network: HoiDetr, recipe: Recipe, images: Sequence[LabelledImage], workers: int) -> None:
+    def __init__(
+        self, network: HoiDetr, recipe: Recipe, images: Sequence[LabelledImage], workers: int
+    ) -> None:
         super().__init__()
         self.network, self.recipe, self.images, self.workers = network, recipe, images, workers
         self.first_step = 0

@@ -1,0 +1,45 @@
+"""The `hoi` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
+
+import logging
+import os
+import signal
+import sys
+from importlib.metadata import entry_points
+
+import typer
+
+from ..errors import HoiError, first_line
+from .demo import demo
+from .detect import detect
+from .download import download
+
+PLUGINS = "hoi_perception.commands"
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Hands, what they hold, and what held tools act on.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for command in (detect, download, demo):
+        app.command()(command)
+    for name, plugin in {plugin.name: plugin for plugin in entry_points(group=PLUGINS)}.items():
+        app.command(name)(plugin.load())
+    return app
+
+
+def main() -> None:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Our own error names the file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    logging.basicConfig(format="%(message)s")
+    for package in ("hoi_perception", "hoi_evaluation", "hoi_training"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        make_app()(prog_name="hoi")
+    except HoiError as error:
+        sys.exit(f"hoi: error: {error}")
+    except OSError as error:
+        sys.exit(f"hoi: error: {f'{error.filename}: ' if error.filename else ''}{first_line(error)}")

@@ -1,0 +1,65 @@
+"""`hoi demo`."""
+
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ..errors import HoiError
+from ..graph import SECOND, Graph, LinkKind, Rgb
+from ..settings import ASSETS, HELP
+
+if TYPE_CHECKING:
+    from ..media.video import Video
+
+
+def demo(
+    out: Annotated[Path, Option(help="The annotated video.")] = Path("demo.mp4"),
+    clip: Annotated[Path, Option(help="The video to play.", show_default="a held cup")] = ASSETS / "cup.mp4",
+    model: Annotated[str, Option(help=HELP["model"])] = "lite",
+) -> None:
+    """Play a clip onto a topic, run the node on it, and print what is held."""
+    from ..files import atomic_path
+    from ..media.drawing import draw
+    from ..media.outputs import check_outputs
+    from ..media.video import WRITTEN_SUFFIXES, Video, video_writer
+
+    video = Video(clip)
+    if out.suffix.lower() not in WRITTEN_SUFFIXES:
+        raise HoiError(f"{out}: --out must be {', '.join(sorted(WRITTEN_SUFFIXES))}")
+    check_outputs([out], video)
+    if find_spec("rclpy") and find_spec("hoi_perception.msg"):
+        from ..ros.playback import play_through_node
+
+        results = play_through_node(video, model)
+    else:
+        print("There is no ROS 2 with built messages here, so the pipeline runs without the node.")
+        results = _run_directly(video, model)
+
+    seen: Counter[str] = Counter()
+    with closing(results), atomic_path(out) as draft, video_writer(draft, video.fps) as write:
+        for stamp, rgb, graph in results:
+            seen[held := describe(graph)] += 1
+            print(f"{stamp / SECOND:5.2f} s  {held}", flush=True)
+            write(draw(rgb, graph), stamp)
+    usual, times = seen.most_common(1)[0]
+    print(f"In {times} of {seen.total()} graphs ({times / seen.total():.0%}): {usual}. Wrote {out}")
+
+
+def describe(graph: Graph) -> str:
+    holds = [graph.ends(link) for link in graph.links if link.kind == LinkKind.HAND_OBJECT]
+    parts = [f"hand {hand.id} holds object {held.id}" for hand, held in holds]
+    parts += [f"hand {hand.id} is empty" for hand in graph.hands if all(hand != h for h, _ in holds)]
+    return ", ".join(sorted(parts)) or "no hands"
+
+
+def _run_directly(video: "Video", model: str) -> Generator[tuple[int, Rgb, Graph], None, None]:
+    from ..detection import Detector
+    from ..pipeline import Pipeline
+
+    pipeline = Pipeline(Detector.load(model))
+    return ((frame.stamp or 0, frame.rgb, pipeline.process(frame)) for frame in video)
