@@ -1,6 +1,6 @@
 # A parameter file to copy and edit: ros2 launch hoi_perception perception.launch.py params_file:=FILE
 # What it leaves out keeps the node's default. docs/robot.md describes every parameter.
-/**/hoi_perception:
+/**:
   ros__parameters:
     model: lite
     # device: cuda:0

@@ -6,14 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .errors import HoiError
+
+
+def writable_folder(path: Path) -> Path:
+    """The existing folder that `path` is, or in which it or its missing folders would be made."""
+    path = path.resolve()
+    nearest = path if path.is_dir() else next(parent for parent in path.parents if parent.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise HoiError(f"{nearest}: is not a folder that can be written to")
+    return nearest
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path with the same name, and move it into place if the block succeeds."""
     path = path.resolve()
     # Missing folders are made last, so that a failure leaves none behind.
-    nearest = next(parent for parent in path.parents if parent.exists())
-    with tempfile.TemporaryDirectory(prefix=".hoi-", dir=nearest) as scratch:
+    with tempfile.TemporaryDirectory(prefix=".hoi-", dir=writable_folder(path)) as scratch:
         draft = Path(scratch, path.name)
         yield draft
         if draft.is_dir():

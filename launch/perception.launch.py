@@ -38,6 +38,7 @@ def start_node(context: LaunchContext) -> list[Node]:
     node = Node(
         package="hoi_perception",
         executable="hoi_node",
+        name="hoi_perception",
         namespace=given["namespace"],
         parameters=[*files, values],
         remappings=[("image", given["image"])],

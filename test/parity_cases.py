@@ -66,7 +66,11 @@ def synthetic_state(case):
     for row in key_list(full):
         key, shape = row["key"], row["shape"]
         if row["kind"] != "ema_backup":
-            value = rotary(key, shape) if row["kind"] == "buffer" else parameter(key, shape, int(case["weight_seed"]))
+            value = (
+                rotary(key, shape)
+                if row["kind"] == "buffer"
+                else parameter(key, shape, int(case["weight_seed"]))
+            )
             state[key] = torch.tensor(value, dtype=torch.float32)
     state[f"query_head.cls_branches.{5 if full else 2}.bias"] = torch.tensor(case["class_bias"])
     state["query_head.interaction_head.mlp.4.bias"] = torch.tensor(case["link_bias"])
@@ -75,7 +79,9 @@ def synthetic_state(case):
 
 def save_checkpoint(state, path):
     """Write what the official trainer writes. The `ema_*` copies are poisoned: nothing may read them."""
-    poisoned = {"ema_" + key.replace(".", "_"): torch.full_like(value, torch.nan) for key, value in state.items()}
+    poisoned = {
+        "ema_" + key.replace(".", "_"): torch.full_like(value, torch.nan) for key, value in state.items()
+    }
     optimiser = {"state": {0: {"exp_avg": torch.ones(100_000)}}, "param_groups": [{"lr": 5e-5}]}
     meta = {"epoch": 5, "config": "model = dict()", "CLASSES": ("hand", "firstobject", "secondobject")}
     torch.save({"meta": meta, "state_dict": state | poisoned, "optimizer": optimiser}, path)

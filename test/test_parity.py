@@ -18,13 +18,22 @@ from hoi_training.recipe import LossWeights
 from hoi_training.targets import make_target
 
 TOLERANCES = {
-    "reduced": {"taps": 2e-4, "embeddings": 2e-4, "logits": 2e-4, "boxes": 2e-5, "scores": 1e-4, "pixels": 0.01},
+    "reduced": {
+        "taps": 2e-4,
+        "embeddings": 2e-4,
+        "logits": 2e-4,
+        "boxes": 2e-5,
+        "scores": 1e-4,
+        "pixels": 0.01,
+    },
     "full": {"taps": 5e-4, "embeddings": 3e-3, "logits": 2e-3, "boxes": 2e-4, "scores": 5e-4, "pixels": 0.1},
 }
 
 
 def close(ours, theirs, tolerance, name=""):
-    np.testing.assert_allclose(np.asarray(ours), theirs, atol=tolerance, rtol=0, err_msg=name, equal_nan=False)
+    np.testing.assert_allclose(
+        np.asarray(ours), theirs, atol=tolerance, rtol=0, err_msg=name, equal_nan=False
+    )
 
 
 def prepare(case):
@@ -35,7 +44,11 @@ def prepare(case):
     assert zlib.crc32(source.tobytes()) == case["source_crc32"]
     assert zlib.crc32(resized.tobytes()) == case["resized_crc32"]
     assert padded == tuple(case["padded_hw"])
-    return network, normalise(torch.from_numpy(resized)[None], padded), network.plan([resized.shape[:2]], padded)
+    return (
+        network,
+        normalise(torch.from_numpy(resized)[None], padded),
+        network.plan([resized.shape[:2]], padded),
+    )
 
 
 def check_tap(case, name, tensor, tolerance):
@@ -127,7 +140,10 @@ def test_postprocessing_of_crowded_boxes():
     case = load_case("postprocess")
     scores = torch.tensor(case["logits"]).sigmoid().numpy()
     check_postprocessing(case, scores, case["boxes"], TOLERANCES["reduced"])
-    assert postprocess.live(scores, case["boxes"], (480, 640), 0.3).queries.tolist() == case["det_query"].tolist()
+    assert (
+        postprocess.live(scores, case["boxes"], (480, 640), 0.3).queries.tolist()
+        == case["det_query"].tolist()
+    )
 
 
 @pytest.mark.parametrize("name", REDUCED[:2])

@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from importlib.metadata import entry_points
+from importlib.metadata import distributions
 
 import typer
 
@@ -26,7 +26,9 @@ def make_app() -> typer.Typer:
     )
     for command in (detect, download, demo):
         app.command()(command)
-    for name, plugin in {plugin.name: plugin for plugin in entry_points(group=PLUGINS)}.items():
+    # Not entry_points(): it takes one distribution per name, and a ROS build's empty one hides pip's.
+    plugins = {p.name: p for found in distributions() for p in found.entry_points.select(group=PLUGINS)}
+    for name, plugin in plugins.items():
         app.command(name)(plugin.load())
     return app
 

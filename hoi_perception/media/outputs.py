@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HoiError
-from ..files import atomic_path
+from ..files import atomic_path, writable_folder
 from ..graph import Frame, Graph
 from . import images, video
 from .drawing import draw
@@ -44,6 +44,7 @@ def check_outputs(outs: Sequence[Path], source: Source, other_inputs: Sequence[P
         suffixes |= images.SUFFIXES
     inputs = _identities([*(source.files if isinstance(source, Stills) else [source.path]), *other_inputs])
     for out in outs:
+        writable_folder(out)
         folder = _is_folder(out)
         if folder and out.is_file():
             raise HoiError(f"{out}: is a file, but an output without a suffix is a folder")

@@ -51,7 +51,7 @@ def play_through_node(video: Video, model: str) -> Generator[tuple[int, Rgb, Gra
     executor.add_node(node)
     answers: deque[HandObjectGraph] = deque()
     images = node.create_publisher(Image, "image", 1)
-    node.create_subscription(HandObjectGraph, "hoi_perception/graph", answers.append, 100)
+    node.create_subscription(HandObjectGraph, "hoi_perception/graph", lambda m: answers.append(m), 100)
     sent: deque[tuple[int, Rgb]] = deque()
 
     def wait(done: Callable[[], bool], seconds: float) -> bool:

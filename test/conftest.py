@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from parity_cases import load_case, save_checkpoint, synthetic_state
+
+from hoi_perception.media.video import Video
+from hoi_perception.ros.isolation import isolate
+from hoi_perception.settings import ASSETS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+isolate()
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_folders(tmp_path_factory):
+    """No test sees the user's downloaded weights or writes to their ROS logs."""
+    os.environ["HOI_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros-log"))
+
+
+@pytest.fixture(scope="session")
+def case():
+    return load_case("reduced-ragged")
+
+
+@pytest.fixture
+def state(case):
+    return synthetic_state(case)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(case, tmp_path_factory):
+    """A small model in the official layout."""
+    return save_checkpoint(synthetic_state(case), tmp_path_factory.mktemp("official") / "epoch_5.pth")
+
+
+@pytest.fixture(scope="session")
+def cup_frames():
+    return list(islice(Video(ASSETS / "cup.mp4"), 20))
+
+
+@pytest.fixture
+def hoi(tmp_path):
+    """Runs the installed command in the test's own folder."""
+
+    def run(*arguments):
+        command = [Path(sys.executable).with_name("hoi"), *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+
+    return run

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hoi_perception.graph import LINK_KINDS, SECOND, Entity, Graph, Link, LinkKind, Role
+from hoi_perception.tracking import Tracker
+
+
+def thing(role, x, y=200, side=100):
+    return Entity(role, (x, y, x + side, y + side), 0.8)
+
+
+def holding(x=100, linked=True):
+    links = (Link(0, 1, LinkKind.HAND_OBJECT, 0.9),) * linked
+    return Graph(640, 480, (thing(Role.HAND, x), thing(Role.FIRST_OBJECT, x + 50)), links)
+
+
+EMPTY = Graph(640, 480)
+
+
+def track(graphs, rate=30):
+    tracker = Tracker()
+    return [tracker.update(graph, round(index / rate * SECOND)) for index, graph in enumerate(graphs)]
+
+
+def held(graph):
+    return [tuple(end.id for end in graph.ends(link)) for link in graph.links]
+
+
+@pytest.mark.parametrize("rate", [2, 5, 30, 60])
+def test_a_moving_hand_and_its_object_keep_their_ids(rate):
+    places = 250 + 200 * np.sin(np.arange(6 * rate) / rate)
+    graphs = track([holding(x) for x in places], rate)
+    assert all(held(graph) == [(1, 2)] for graph in graphs)
+    assert np.abs([graph.entities[0].box[0] for graph in graphs] - places).max() < 15
+
+
+def test_a_model_slower_than_the_memory_still_gives_steady_graphs():
+    assert [held(graph) for graph in track([holding()] * 3, rate=0.1)] == [[(1, 2)]] * 3
+
+
+def test_a_still_box_jitters_far_less():
+    raw = 100 + np.random.default_rng(0).normal(0, 2, 300)
+    smoothed = [graph.entities[0].box[0] for graph in track([holding(x) for x in raw])]
+    assert np.diff(smoothed).std() < np.diff(raw).std() / 3
+
+
+def test_a_short_miss_is_coasted_and_ids_outlast_an_occlusion():
+    graphs = track([holding()] * 10 + [EMPTY] * 15 + [holding()])
+    assert held(graphs[10]) == [(1, 2)]
+    assert not any(part.observed for part in (*graphs[10].entities, *graphs[10].links))
+    assert graphs[10].entities[0].last_seen == graphs[9].stamp
+    assert graphs[20].entities == ()
+    assert held(graphs[25]) == [(1, 2)]
+    assert graphs[25].links[0].since == 0
+
+
+def test_after_a_long_absence_ids_are_new():
+    assert held(track([holding()] * 10 + [EMPTY] * 60 + [holding()] * 10)[-1]) == [(3, 4)]
+
+
+def test_a_blip_is_never_shown():
+    assert not any(graph.entities for graph in track([EMPTY] * 5 + [holding()] * 2 + [EMPTY] * 5))
+
+
+def test_links_neither_flicker_on_nor_off():
+    together, apart = holding(), holding(linked=False)
+    graphs = track(
+        [apart] * 10 + [together] + [apart] * 10 + [together] * 10 + [apart] * 2 + [together] + [apart] * 20
+    )
+    shown = "".join(str(len(graph.links)) for graph in graphs)
+    assert shown.strip("0") == "1" * shown.count("1")
+    assert 21 < shown.index("1") < 27
+    assert 33 < shown.rindex("1") < 45
+
+
+def test_an_object_keeps_its_id_through_a_change_of_role_and_never_takes_a_hands():
+    roles = [Role.FIRST_OBJECT] * 5 + [Role.SECOND_OBJECT] * 10 + [Role.HAND] * 10
+    graphs = track([Graph(640, 480, (thing(role, 100),)) for role in roles])
+    seen = [[(entity.id, entity.role) for entity in graphs[index].entities] for index in (5, 14, 24)]
+    assert seen == [[(1, Role.FIRST_OBJECT)], [(1, Role.SECOND_OBJECT)], [(2, Role.HAND)]]
+
+
+def test_one_object_reported_in_both_roles_is_one_entity():
+    both = (*holding().entities, Entity(Role.SECOND_OBJECT, holding().entities[1].box, 0.4))
+    (graph,) = track([Graph(640, 480, both, (*holding().links, Link(1, 2, LinkKind.TOOL_TARGET)))])
+    assert (len(graph.entities), held(graph)) == (2, [(1, 2)])
+
+
+def test_hands_that_cross_keep_their_ids():
+    graphs = track(
+        [Graph(640, 480, (thing(Role.HAND, x), thing(Role.HAND, 500 - x, 230))) for x in range(0, 500, 10)]
+    )
+    assert {(e.id, round(e.box[1])) for graph in graphs for e in graph.entities} == {(1, 200), (2, 230)}
+
+
+def test_going_back_in_time_a_new_size_or_a_reset_starts_an_epoch():
+    tracker = Tracker()
+    small = Graph(320, 240, holding().entities, holding().links)
+    graphs = [
+        tracker.update(*step) for step in [(holding(), 5 * SECOND), (holding(), 0), (small, SECOND // 30)]
+    ]
+    tracker.reset()
+    graphs.append(tracker.update(small, SECOND // 15))
+    assert [(g.epoch, *held(g)) for g in graphs] == [(0, (1, 2)), (1, (3, 4)), (2, (5, 6)), (3, (7, 8))]
+
+
+def test_stamps_left_at_zero_are_tracked_too():
+    tracker = Tracker()
+    assert held([tracker.update(graph, 0) for graph in [EMPTY] + [holding()] * 6][-1]) == [(1, 2)]
+
+
+@st.composite
+def detections(draw):
+    place = st.sampled_from([-20, 0, 30, 60, 300])
+    entities = draw(
+        st.lists(
+            st.builds(thing, st.sampled_from(Role), place, place, st.sampled_from([0, 80, 100])), max_size=5
+        )
+    )
+    links = [
+        Link(i, j, LINK_KINDS[a.role, b.role], 0.7)
+        for i, a in enumerate(entities)
+        for j, b in enumerate(entities)
+        if (a.role, b.role) in LINK_KINDS and draw(st.booleans())
+    ]
+    return Graph(640, 480, tuple(entities), tuple(links))
+
+
+@given(st.lists(st.tuples(detections(), st.sampled_from([-1, 0, 1e-9, 0.016, 0.05, 0.2, 3])), max_size=25))
+def test_graphs_always_hold_together(steps):
+    tracker, stamp, owners = Tracker(), 100 * SECOND, {}
+    for found, step in steps:
+        graph = tracker.update(found, stamp := stamp + round(step * SECOND))
+        assert len({entity.id for entity in graph.entities}) == len(graph.entities)
+        assert len(set(held(graph))) == len(graph.links)
+        assert np.isfinite(graph.boxes()).all()
+        assert (graph.boxes()[:, 2:] >= graph.boxes()[:, :2] - 1e-6).all()
+        for entity in graph.entities:
+            identity = graph.epoch, entity.role == Role.HAND, entity.first_seen
+            assert owners.setdefault(entity.id, identity) == identity
+            assert entity.id >= 1
+            assert entity.first_seen <= entity.last_seen <= stamp
+        for link in graph.links:
+            assert LINK_KINDS[tuple(end.role for end in graph.ends(link))] == link.kind
