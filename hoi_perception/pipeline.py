@@ -6,6 +6,9 @@ from .detection import Detector
 from .graph import Frame, Graph
 from .tracking import Tracker
 
+KEEP_SHARE = 0.7
+"""A track lives on down to this share of the score threshold, so that a score near it does not flicker."""
+
 
 class Pipeline:
     """Serves one stream. Several pipelines may share a detector."""
@@ -15,10 +18,11 @@ class Pipeline:
         self.tracker = Tracker() if smoothing else None
 
     def process(self, frame: Frame) -> Graph:
-        graph = self.detector.detect(frame.rgb, stream=frame.stamp is not None)
         if self.tracker is None or frame.stamp is None:
-            return replace(graph, stamp=frame.stamp)
-        return self.tracker.update(graph, frame.stamp)
+            return replace(self.detector.detect(frame.rgb, stream=frame.stamp is not None), stamp=frame.stamp)
+        start_score = self.detector.score_threshold
+        graph = self.detector.detect(frame.rgb, stream=True, score_threshold=KEEP_SHARE * start_score)
+        return self.tracker.update(graph, frame.stamp, start_score)
 
     def reset(self) -> None:
         """Forget the stream so far."""

@@ -21,7 +21,7 @@ HELP = {
     "backend": "What runs the network.",
     "precision": "auto is bf16 for weights trained in it, on hardware that has it, and else fp32.",
     "long_side": "The longer side of the network's input, in pixels.",
-    "score_threshold": "The lowest score of a detection.",
+    "score_threshold": "The score that a detection needs. Once tracked, it needs 70% of this.",
     "hand_link_threshold": "The probability that a link from a hand to an object must exceed.",
     "tool_link_threshold": "The probability that a link from a tool to its target must exceed.",
 }

@@ -105,6 +105,7 @@ def test_raw_detections(hoi, inputs, option, low_scores):
         ("empty.png --out out.json", "empty.png: not a readable image"),
         ("cut.jpg --out out.json", "cut.jpg: not a readable image"),
         ("text.mp4 --out out.json", "text.mp4: not a readable image or video"),
+        ("notes.txt --out out.json", "notes.txt: holds no video"),
         ("bare --out out.json", "bare: holds no images"),
         ("spoilt --out new/results --out old.json --model lite", "z.jpg: not a readable image"),
         ("clip.mp4 --out out.json --model nothing.pth", "nothing.pth: no such checkpoint"),
@@ -128,6 +129,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(hoi, inputs, state, monkeyp
         (inputs / name).parent.mkdir(exist_ok=True)
         (inputs / name).write_bytes(data)
     (inputs / "alias.mp4").symlink_to("clip.mp4")
+    (inputs / "notes.txt").write_text("words\n" * 500)
     del state["neck.p4.1.bias"]
     torch.save(state, inputs / "partial.pth")
 
@@ -157,6 +159,15 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, stop):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 128 + stop
     assert contents(tmp_path) == {}
+
+
+def test_without_ros_the_demo_says_so_and_runs_the_pipeline(inputs):
+    program = "import sys; sys.modules['rclpy'] = None; from hoi_perception.cli import main; main()"
+    command = [sys.executable, "-c", program, "demo", "--clip", "clip.mp4"]
+    printed = subprocess.run(command, cwd=inputs, capture_output=True, text=True, check=True).stdout
+    assert "without the node" in printed
+    assert "In 8 of 8 graphs" in printed
+    assert len(list(Video(inputs / "demo.mp4"))) == 8
 
 
 def test_the_command_starts_without_pytorch():

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from itertools import count
 from pathlib import Path
@@ -204,6 +205,25 @@ def test_a_bad_setting_ends_it_with_one_line(rig, monkeypatch, setting, cause):
         line for line in rig.log.read_text().splitlines() if not re.search("localhost|NVIDIA", line, re.I)
     )
     assert cause in line
+
+
+def test_the_example_subscriber(rig, cup_frames):
+    rig.start("-p", "model:=lite")
+    rig.camera()
+    command = [
+        sys.executable,
+        ROOT / "examples" / "print_holds.py",
+        "--ros-args",
+        "-r",
+        f"__ns:={rig.namespace}",
+    ]
+    printed = rig.log.with_name("example.log")
+    with printed.open("w") as out, subprocess.Popen(command, stdout=out) as example:
+        try:
+            rig.until(printed.read_text, lambda: rig.answer(cup_frames[0].rgb, START))
+        finally:
+            example.terminate()
+    assert re.match(r"hand \d holds object \d at pixel", printed.read_text())
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="needs the ros2 command, which has no wheel")

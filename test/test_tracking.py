@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -62,6 +64,13 @@ def test_after_a_long_absence_ids_are_new():
 
 def test_a_blip_is_never_shown():
     assert not any(graph.entities for graph in track([EMPTY] * 5 + [holding()] * 2 + [EMPTY] * 5))
+
+
+def test_a_weak_detection_continues_a_track_but_starts_none():
+    weak = Graph(640, 480, tuple(replace(e, score=0.25) for e in holding().entities), holding().links)
+    tracker, graphs = Tracker(), [weak, holding(), weak, weak]
+    shown = [held(tracker.update(graph, n * SECOND, start_score=0.3)) for n, graph in enumerate(graphs)]
+    assert shown == [[], [(1, 2)], [(1, 2)], [(1, 2)]]
 
 
 def test_links_neither_flicker_on_nor_off():

@@ -94,11 +94,12 @@ class Detector:
         carried = self.tuning.stream_link_thresholds if stream else self.tuning.still_link_thresholds
         return [b if a is None else a for a, b in zip(self._link_thresholds, carried, strict=True)]
 
-    def detect(self, rgb: Rgb, *, stream: bool = False) -> Graph:
+    def detect(self, rgb: Rgb, *, stream: bool = False, score_threshold: float | None = None) -> Graph:
         """Take uint8 RGB, (height, width, 3). `stream` selects the link thresholds for video."""
         rgb = np.asarray(rgb)
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
             raise HoiError(f"a picture must be uint8 RGB (height, width, 3), not {rgb.dtype} {rgb.shape}")
+        threshold = self.score_threshold if score_threshold is None else score_threshold
         height, width = rgb.shape[:2]
         resized, padded = resize(rgb, self.long_side, self.runner.network.architecture)
         scores, boxes, descriptors = self.runner.predict(resized, padded)
@@ -107,9 +108,9 @@ class Detector:
 
         links: tuple[Link, ...] = ()
         if self.postprocess == "benchmark":
-            found = post.benchmark(scores, boxes, (height, width), self.score_threshold)
+            found = post.benchmark(scores, boxes, (height, width), threshold)
         else:
-            found = post.live(scores, boxes, (height, width), self.score_threshold)
+            found = post.live(scores, boxes, (height, width), threshold)
             pairs = post.candidate_pairs(found.labels)
             chances = self.runner.link_probabilities(descriptors, found.queries[pairs[:, :2]])
             linked = chances > np.array(self.link_thresholds(stream))[pairs[:, 2]]

@@ -36,7 +36,8 @@ class Video:
         try:
             # An absolute path, so that FFmpeg cannot take "name:" for a protocol.
             with av.open(str(self.path.absolute()), metadata_errors="replace") as container:
-                if not container.streams.video:
+                # FFmpeg would render a text file as a video of a terminal.
+                if not container.streams.video or container.format.name == "tty":
                     raise HoiError(f"{self.path}: holds no video")
                 yield container, container.streams.video[0]
         except av.FFmpegError as error:

@@ -53,5 +53,5 @@ class Architecture(Frozen):
 
     `ranked` is the paper's: the best tokens give boxes, each rank has a learned content vector,
     and boxes move in logit space. `distinct` learns from far less data: near-duplicate boxes are
-    dropped, a query starts from its token's features, and boxes move in units of their own size.
+    silenced, a query starts from its token's features, and boxes move in units of their own size.
     """

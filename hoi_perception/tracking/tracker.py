@@ -27,9 +27,10 @@ class Tracker:
         """Make the next frame start a new epoch."""
         self._tick = None
 
-    def update(self, graph: Graph, stamp: int) -> Graph:
+    def update(self, graph: Graph, stamp: int, start_score: float = 0) -> Graph:
+        """Take one frame's detections. Those under `start_score` can only continue a confirmed track."""
         tick = self._advance(stamp, (graph.width, graph.height))
-        owners = self._follow_entities(graph, tick)
+        owners = self._follow_entities(graph, tick, start_score)
         self._follow_links(graph, owners, tick)
 
         shown = [t for t in self._tracks if t.id is not None and tick.now - t.seen_at <= self.timing.coast]
@@ -56,15 +57,17 @@ class Tracker:
             self._tick = Tick(stamp, last.now + step, step)
         return self._tick
 
-    def _follow_entities(self, graph: Graph, tick: Tick) -> list[Track]:
-        """Give each detection's track."""
+    def _follow_entities(self, graph: Graph, tick: Tick, start_score: float) -> dict[int, Track]:
+        """Give the track of each detection that has one, by its index."""
         stands_for = representatives(graph)
-        distinct = sorted(set(stands_for))
-        owners = associate(self._tracks, graph, distinct, tick.now)
-        for index in distinct:
-            if index in owners:
-                owners[index].see(graph.entities[index], tick, self.timing)
-            else:
+        strong = sorted({index for index in stands_for if graph.entities[index].score >= start_score})
+        owners = associate(self._tracks, graph, strong, tick.now)
+        missed = [track for track in self._tracks if track.id is not None and track not in owners.values()]
+        owners |= associate(missed, graph, sorted(set(stands_for) - set(strong)), tick.now)
+        for index, track in owners.items():
+            track.see(graph.entities[index], tick, self.timing)
+        for index in strong:
+            if index not in owners:
                 owners[index] = Track(graph.entities[index], tick)
                 self._tracks.append(owners[index])
             if owners[index].id is None and owners[index].seen_for >= self.timing.confirm:
@@ -75,13 +78,13 @@ class Tracker:
             for track in self._tracks
             if tick.now - track.seen_at <= (self.timing.coast if track.id is None else self.timing.memory)
         ]
-        return [owners[index] for index in stands_for]
+        return {index: owners[chosen] for index, chosen in enumerate(stands_for) if chosen in owners}
 
-    def _follow_links(self, graph: Graph, owners: list[Track], tick: Tick) -> None:
+    def _follow_links(self, graph: Graph, owners: dict[int, Track], tick: Tick) -> None:
         found = {
             (owners[link.source], owners[link.target]): link
             for link in sorted(graph.links, key=lambda link: link.score)
-            if owners[link.source] is not owners[link.target]
+            if {link.source, link.target} <= owners.keys() and owners[link.source] is not owners[link.target]
         }
         for ends, link in found.items():
             self._links.setdefault(ends, LinkTrack(link.kind, link.score, tick.stamp)).see(link.score, tick)

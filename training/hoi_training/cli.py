@@ -1,5 +1,6 @@
 """`hoi train`."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,7 @@ def train(
             f"training needs '{error.name}'; in the checkout, run: pip install '.[train]'"
         ) from error
 
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     out = out or Path("runs", recipe_path.stem)
     run.train(read_recipe(recipe_path), data, out, device, workers)
     print(f"Wrote {out / run.WEIGHTS} and {out / run.SCORES}")

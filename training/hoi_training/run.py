@@ -13,9 +13,10 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from hoi_evaluation.coco import LabelledImage
 from hoi_perception.detection.hardware import choose_device, has_fast_bf16
+from hoi_perception.detection.preprocess import OFFICIAL_PADDING
 from hoi_perception.detection.weights import Tuning, Weights, read_weights, write_weights
 from hoi_perception.errors import HoiError
-from hoi_perception.files import atomic_path
+from hoi_perception.files import atomic_path, writable_folder
 from hoi_perception.model import HoiDetr
 from hoi_perception.model.dinov2 import Dinov2
 
@@ -54,7 +55,7 @@ def describe(scores: dict[str, float]) -> str:
 
 def start_network(recipe: Recipe) -> HoiDetr:
     network = HoiDetr(recipe.architecture)
-    multiple = Dinov2.patch if isinstance(network.backbone, Dinov2) else 32
+    multiple = Dinov2.patch if isinstance(network.backbone, Dinov2) else OFFICIAL_PADDING
     if any(side % multiple for crop in recipe.augmentation.crops for side in crop):
         raise HoiError(f"with this backbone, the sides of augmentation.crops must be multiples of {multiple}")
     network.query_head.start_untrained()
@@ -75,6 +76,7 @@ def train(
 ) -> dict[str, Any]:
     """Train into the folder `out`, resuming a run that it holds. Gives what `scores.json` gets."""
     device, schedule = choose_device(device_name), recipe.schedule
+    writable_folder(out / CHECKPOINT)
     resume = out / CHECKPOINT if (out / CHECKPOINT).is_file() else None
     if not resume and (out / WEIGHTS).exists():
         raise HoiError(f"{out}: holds the weights of an earlier run; choose another --out")

@@ -1,5 +1,6 @@
 """One training step and its optimiser, as a Lightning module."""
 
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ from hoi_perception.model import HoiDetr
 from .batches import Batch, Batches
 from .losses import all_losses
 from .recipe import Recipe
+
+logger = logging.getLogger(__name__)
 
 SMALLEST_MUON_SIDE = 128
 
@@ -97,3 +100,4 @@ class Task(LightningModule):
         if Recipe.model_validate_json(checkpoint["recipe"]) != self.recipe:
             raise HoiError("the output folder holds a run of another recipe; choose another --out")
         self.first_step = checkpoint["global_step"]
+        logger.info("Resuming from step %d.", self.first_step)
