@@ -3,9 +3,8 @@
 from contextlib import suppress
 
 import rclpy
-from rclpy.executors import ExternalShutdownException
-
 from hoi_perception.msg import HandObjectGraph, Link
+from rclpy.executors import ExternalShutdownException
 
 
 def show(graph: HandObjectGraph) -> None:

@@ -70,12 +70,12 @@ class Detector:
         tool_link_threshold: float | None = None,
     ) -> "Detector":
         """Load `lite`, `official`, `auto` or a weights file. Raises HoiError for bad input."""
-        if backend not in get_args(Backend):
+        if backend.lower() not in get_args(Backend):
             raise HoiError(f"unknown backend '{backend}': use {' or '.join(get_args(Backend))}")
         where = choose_device(device)
         name, path = find_model(model, on_cuda=where.type == "cuda")
         weights = read_weights(path)
-        precision = choose_precision(precision, where, weights.tuning.trained_in_bf16)
+        precision = choose_precision(precision.lower(), where, weights.tuning.trained_in_bf16)
         detector = cls(
             TorchBackend(build_network(weights, path), where, precision),
             name,

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..graph import Rgb
 from ..model import HoiDetr
 from ..model.layers import Size
+from .allocator import keep_freed_memory
 from .hardware import DTYPES
 from .postprocess import Floats, Indices
 from .preprocess import normalise
@@ -23,6 +24,8 @@ class TorchBackend:
 
     def __init__(self, network: HoiDetr, device: torch.device, precision: str) -> None:
         self.device, self.precision = device, precision
+        if device.type == "cpu":
+            keep_freed_memory()
         self.network = network.eval().requires_grad_(False)
         for module in network.modules():
             # Cast once rather than on every frame. Norms, positions and boxes stay in float32.

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
+
+ANY_CASE = BeforeValidator(lambda choice: str(choice).lower())
 
 
 class Frozen(BaseModel):
@@ -48,7 +50,7 @@ class Architecture(Frozen):
     link_geometry: bool = False
     """Whether the interaction head also sees how a pair's boxes lie. The paper's does not."""
 
-    proposals: Literal["ranked", "distinct"] = "ranked"
+    proposals: Annotated[Literal["ranked", "distinct"], ANY_CASE] = "ranked"
     """How queries start.
 
     `ranked` is the paper's: the best tokens give boxes, each rank has a learned content vector,

@@ -1,14 +1,14 @@
 """A recipe: everything that decides a training run, read from one YAML file."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import yaml
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from hoi_perception.detection.weights import Fraction
 from hoi_perception.errors import HoiError, first_line
-from hoi_perception.model.architecture import Architecture, Frozen
+from hoi_perception.model.architecture import ANY_CASE, Architecture, Frozen
 from hoi_perception.settings import MAX_LONG_SIDE, MIN_LONG_SIDE
 
 
@@ -64,7 +64,7 @@ class Schedule(Frozen):
     weight_decay: NonNegativeFloat = 0.05
     warmup_steps: NonNegativeInt = 100
     gradient_clip: PositiveFloat = 1
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "bf16"], ANY_CASE] = "auto"
     checkpoint_every: PositiveInt = 200
     validate_every: PositiveInt = 1000
 

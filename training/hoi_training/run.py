@@ -12,6 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from hoi_evaluation.coco import LabelledImage
+from hoi_perception.detection.allocator import keep_freed_memory
 from hoi_perception.detection.hardware import choose_device, has_fast_bf16
 from hoi_perception.detection.preprocess import OFFICIAL_PADDING
 from hoi_perception.detection.weights import Tuning, Weights, read_weights, write_weights
@@ -81,6 +82,7 @@ def train(
     if not resume and (out / WEIGHTS).exists():
         raise HoiError(f"{out}: holds the weights of an earlier run; choose another --out")
     splits = load_splits(recipe.data, data)
+    keep_freed_memory()
     seed_everything(recipe.seed, verbose=False)
     network = start_network(recipe)
     bf16 = schedule.precision == "bf16" or (schedule.precision == "auto" and has_fast_bf16(device))
