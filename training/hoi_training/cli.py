@@ -1,6 +1,7 @@
 """`hoi train`."""
 
 import logging
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,7 @@ def train(
         ) from error
 
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")  # It holds our own log.
     out = out or Path("runs", recipe_path.stem)
     run.train(read_recipe(recipe_path), data, out, device, workers)
     print(f"Wrote {out / run.WEIGHTS} and {out / run.SCORES}")
