@@ -73,8 +73,9 @@ class QueryHead(nn.Module):
         for module in self.modules():
             if isinstance(module, DeformableAttention):
                 module.start_as_star()
-        if not self.ranked:
-            nn.init.normal_(self.transformer.query_embed.weight, std=0.02)
+        nn.init.normal_(self.transformer.query_embed.weight, std=1 if self.ranked else 0.02)
+        if self.transformer.encoder.layers:
+            nn.init.normal_(self.transformer.level_embeds)
 
     def forward(self, maps: Sequence[Tensor], layout: Layout, every_layer: bool = False) -> Outputs:
         memory = self.transformer.encode(maps, layout)

@@ -96,11 +96,14 @@ class Transformer(nn.Module):
         super().__init__()
         width = architecture.width
         self.encoder = Encoder(architecture, levels)
+        # These tables start as zeros: drawing normal values on the meta device costs a second of imports.
         if architecture.encoder_layers:
-            self.level_embeds = nn.Parameter(nn.init.normal_(torch.empty(levels, width)))
+            self.level_embeds = nn.Parameter(torch.zeros(levels, width))
         self.enc_output = nn.Linear(width, width)
         self.enc_output_norm = nn.LayerNorm(width)
-        self.query_embed = nn.Embedding(architecture.queries, width)
+        self.query_embed = nn.Embedding.from_pretrained(
+            torch.zeros(architecture.queries, width), freeze=False
+        )
         self.decoder = Decoder(architecture, levels)
 
     def encode(self, maps: Sequence[Tensor], layout: Layout) -> Tensor:
