@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from ..errors import HoiError
+from ..errors import HoiError, first_line
 from ..settings import AUTO
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def _cuda_problem(index: int) -> str | None:
     try:
         torch.ones(1, device=f"cuda:{index}").sum().item()
     except RuntimeError as error:
-        return f"PyTorch {torch.__version__} cannot run on it ({str(error).splitlines()[0]})"
+        return f"PyTorch {torch.__version__} cannot run on it ({first_line(error)})"
     return None
 
 

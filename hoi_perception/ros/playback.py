@@ -51,6 +51,7 @@ def play_through_node(video: Video, model: str) -> Generator[tuple[int, Rgb, Gra
     executor.add_node(node)
     answers: deque[HandObjectGraph] = deque()
     images = node.create_publisher(Image, "image", 1)
+    # rclpy inspects a callback's signature, which deque.append lacks.
     node.create_subscription(HandObjectGraph, "hoi_perception/graph", lambda m: answers.append(m), 100)
     sent: deque[tuple[int, Rgb]] = deque()
 

@@ -114,13 +114,15 @@ def train(
     trainer.save_checkpoint(out / CHECKPOINT, weights_only=False)
 
     # Thresholds and scores are taken from the compact file, as users will load it.
+    trained = replace(weights, tensors=network.state_dict())
     with atomic_path(out / WEIGHTS) as draft:
-        write_weights(replace(weights, tensors=network.state_dict()), draft, compact=True)
+        write_weights(trained, draft, compact=True)
         tuning = calibrate(read_weights(draft), splits.validation, device)
-        write_weights(replace(weights, tensors=network.state_dict(), tuning=tuning), draft, compact=True)
+        write_weights(replace(trained, tuning=tuning), draft, compact=True)
+    written = read_weights(out / WEIGHTS)
     report: dict[str, Any] = {"format_version": 1, "tuning": tuning.model_dump()}
     for name, images in (("validation", splits.validation), ("test", splits.test)):
-        scores = score(read_weights(out / WEIGHTS), images, device)
+        scores = score(written, images, device)
         report[name] = {"images": len(images), "scores": scores, "groups": sorted({i.group for i in images})}
         logger.info("On %d %s images: %s", len(images), name, describe(scores))
     with atomic_path(out / SCORES) as draft:
