@@ -89,6 +89,20 @@ def test_uneven_times_and_odd_sizes_survive_a_video(tmp_path, suffix):
     assert [frame.rgb.mean() for frame in frames] == pytest.approx([0, 50, 100, 150, 200], abs=3)
 
 
+def test_a_frame_stamped_out_of_order_does_not_turn_time_back(tmp_path):
+    with av.open(str(tmp_path / "slip.mkv"), "w") as container:
+        stream = container.add_stream("libx264", 10, {"bf": "0"}, width=32, height=32)
+        frames = [
+            av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8), format="rgb24") for _ in range(4)
+        ]
+        packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
+        for packet, pts in zip(packets, [2, 3, 5, 4], strict=True):
+            packet.pts = pts
+        container.mux(packets)
+    stamps = [frame.stamp / SECOND for frame in Video(tmp_path / "slip.mkv")]
+    assert stamps == pytest.approx([0, 0.1, 0.3, 0.4])
+
+
 def test_a_phones_video_is_turned_upright(tmp_path):
     stored = np.zeros((32, 64, 3), np.uint8)
     stored[:, :32] = 255

@@ -1,5 +1,6 @@
 """Video files. Frames keep their own times, so a variable rate stays right."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -18,7 +19,7 @@ MISSING_SECONDS = 0.5
 
 
 class Video:
-    """Iterates over upright frames, stamped from zero."""
+    """Iterates over upright frames, with stamps that rise from zero."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -44,10 +45,13 @@ class Video:
             raise HoiError(f"{self.path}: not a readable image or video ({first_line(error)})") from error
 
     def __iter__(self) -> Iterator[Frame]:
-        start, end = None, 0.0
+        start, end, previous = None, 0.0, -math.inf
         with self._open() as (container, stream):
             for index, frame in enumerate(container.decode(stream)):
                 time = index / self.fps if frame.pts is None else frame.time
+                if time <= previous:  # A muxer's slip, which would otherwise restart the tracker.
+                    time = previous + 1 / self.fps
+                previous = time
                 start = time if start is None else start
                 shown_for = frame.duration * frame.time_base if frame.duration and frame.time_base else 0
                 end = max(end, time - start + max(float(shown_for), 1 / self.fps))
