@@ -8,18 +8,26 @@ endforeach()
 file(GLOB messages RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg)
 rosidl_generate_interfaces(${PROJECT_NAME} ${messages} DEPENDENCIES builtin_interfaces geometry_msgs std_msgs)
 
+ament_export_dependencies(rosidl_default_runtime)
+
+# A planner's machine needs nothing more. package.xml reads the same variable.
+if("$ENV{HOI_MESSAGES_ONLY}" STREQUAL "1")
+  ament_package()
+  return()
+endif()
+
 # rosidl has already installed a Python package of this name, __init__.py included, and ament
 # refuses a second. Our files join that one.
 ament_get_python_install_dir(site_packages)
 file(GLOB_RECURSE sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${PROJECT_NAME}/*)
-list(FILTER sources EXCLUDE REGEX "__pycache__|^${PROJECT_NAME}/__init__\\.py$")
+list(FILTER sources EXCLUDE REGEX "__pycache__|/assets/msg|^${PROJECT_NAME}/__init__\\.py$")
 foreach(source ${sources})
   get_filename_component(folder ${source} DIRECTORY)
   install(FILES ${source} DESTINATION ${site_packages}/${folder})
 endforeach()
 
+install(FILES ${messages} DESTINATION ${site_packages}/${PROJECT_NAME}/assets/msg)
 install(PROGRAMS scripts/hoi_node DESTINATION lib/${PROJECT_NAME})
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 
-ament_export_dependencies(rosidl_default_runtime)
 ament_package()

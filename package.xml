@@ -14,13 +14,17 @@
   <depend>geometry_msgs</depend>
   <depend>std_msgs</depend>
 
-  <!-- PyTorch and the other Python libraries come from pip: see pyproject.toml. -->
-  <exec_depend>launch</exec_depend>
-  <exec_depend>launch_ros</exec_depend>
-  <exec_depend>rcl_interfaces</exec_depend>
-  <exec_depend>rclpy</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
-  <exec_depend>sensor_msgs</exec_depend>
+
+  <!-- The node's. PyTorch and the other Python libraries come from pip: see pyproject.toml. -->
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">diagnostic_msgs</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">launch</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">launch_ros</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">rcl_interfaces</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">rclpy</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">sensor_msgs</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">tf2_msgs</exec_depend>
+  <exec_depend condition="$HOI_MESSAGES_ONLY != 1">visualization_msgs</exec_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
 

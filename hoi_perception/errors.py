@@ -1,7 +1,5 @@
 """The error that users are meant to read."""
 
-from pydantic import ValidationError
-
 
 class HoiError(Exception):
     """Bad input or a missing resource. The message is one line that names the cause."""
@@ -9,6 +7,8 @@ class HoiError(Exception):
 
 def first_line(error: BaseException) -> str:
     """Shorten a library's error to fit inside one of ours."""
+    from pydantic import ValidationError  # slow to import
+
     if isinstance(error, ValidationError):
         problem = error.errors()[0]
         place = ".".join(str(part) for part in problem["loc"])

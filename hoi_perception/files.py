@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +16,14 @@ def writable_folder(path: Path) -> Path:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise HoiError(f"{nearest}: is not a folder that can be written to")
     return nearest
+
+
+def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Files are compared by what they are on disk, whatever links lead to them."""
+    taken = {(path.stat().st_dev, path.stat().st_ino) for path in inputs if path.exists()}
+    for path in outputs:
+        if path.exists() and (path.stat().st_dev, path.stat().st_ino) in taken:
+            raise HoiError(f"{path}: is an input, and would be overwritten; choose another --out")
 
 
 @contextmanager

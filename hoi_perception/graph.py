@@ -1,15 +1,21 @@
 """The graph of one frame: the vocabulary of detections, tracks and labels alike.
 
 Boxes are corner pixels of the source image. Times are integer nanoseconds on the frames' clock.
+Lengths are metres along the camera's axes: x to the right, y down and z forward.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from .geometry import Depth, Pose, Segments
+
 Box = tuple[float, float, float, float]
+Vector3 = tuple[float, float, float]
 Rgb = NDArray[np.uint8]
 
 SECOND = 1_000_000_000
@@ -40,6 +46,33 @@ LINK_KINDS = {
 """The only (source, target) roles that can be linked."""
 
 
+class EventKind(IntEnum):
+    BEGAN = 0
+    RELEASED = 1  # the two were seen to part
+    LOST = 2  # any other ending
+
+
+class DepthStatus(IntEnum):
+    OFF = 0
+    OK = 1
+    MISSING = 2
+    UNUSABLE = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where an entity's visible surface is. msg/Entity.msg describes each field."""
+
+    position: Vector3
+    covariance: tuple[float, ...]  # 3×3, row by row
+    velocity: Vector3
+    box_center: Vector3
+    box_size: Vector3
+    depth_stamp: int
+    depth_coverage: float
+    point_count: int
+
+
 @dataclass(frozen=True, slots=True)
 class Entity:
     """A hand or an object. `id` and the times are set once it is tracked."""
@@ -51,6 +84,7 @@ class Entity:
     observed: bool = True
     first_seen: int | None = None
     last_seen: int | None = None
+    placement: Placement | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +100,22 @@ class Link:
 
 
 @dataclass(frozen=True, slots=True)
+class ContactEvent:
+    """A link's beginning or ending. It names the ends by id, as they may no longer be in view."""
+
+    kind: EventKind
+    source_id: int
+    target_id: int
+    link_kind: LinkKind
+    score: float
+    since: int
+    onset: int  # the first evidence of the change
+    stamp: int  # of the frame that confirmed it
+    epoch: int
+    other_hand_id: int | None = None  # in a hand-over, the hand that gives (BEGAN) or takes (RELEASED)
+
+
+@dataclass(frozen=True, slots=True)
 class Graph:
     """Everything seen in one frame. Ids are comparable only within one `epoch`."""
 
@@ -76,6 +126,11 @@ class Graph:
     stamp: int | None = None
     epoch: int = 0
     model: str = ""
+    events: tuple[ContactEvent, ...] = ()
+    depth_status: DepthStatus = DepthStatus.OFF
+    depth_detail: str = ""
+    motion_frame: str = ""  # what velocities are measured against; empty for the camera
+    segments: "Segments | None" = field(default=None, compare=False, repr=False)
 
     @property
     def hands(self) -> list[Entity]:
@@ -95,9 +150,20 @@ class Graph:
 
 
 @dataclass(frozen=True, slots=True)
+class NoDepth:
+    """Why a frame that should have depth has none."""
+
+    status: DepthStatus
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Frame:
     """A picture, (height, width, 3). One without a stamp is a still, and is never tracked."""
 
     rgb: Rgb
     stamp: int | None = None
-    name: str = ""
+    name: str = ""  # a still's file name, or a camera's frame_id
+    depth: "Depth | NoDepth | None" = None
+    pose: "Pose | str | None" = None  # the camera's in a fixed frame, or why that is not known
+    arrived: int | None = None  # on a bag's or the node's own clock

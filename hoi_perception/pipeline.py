@@ -1,30 +1,70 @@
 """The one way from a frame to its graph, shared by the node and the command line."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from .detection import Detector
-from .graph import Frame, Graph
-from .tracking import Tracker
+import numpy as np
 
-KEEP_SHARE = 0.7
-"""A track lives on down to this share of the score threshold, so that a score near it does not flicker."""
+from .detection import Detector
+from .geometry import Placer, Pose
+from .geometry.placer import Segmenter
+from .graph import SECOND, ContactEvent, Frame, Graph
+from .tracking import KEEP_SHARE, Timing, Tracker, with_last_events
+
+STILL_SPEED = 0.04
+"""A camera that moves or turns by less than this many metres or radians a second is at rest."""
 
 
 class Pipeline:
-    """Serves one stream. Several pipelines may share a detector."""
+    """Serves one stream. Several pipelines may share a detector and a segmenter."""
 
-    def __init__(self, detector: Detector, smoothing: bool = True) -> None:
+    def __init__(
+        self,
+        detector: Detector,
+        smoothing: bool = True,
+        timing: Timing | None = None,
+        segmenter: Segmenter | None = None,
+        first_epoch: int = 0,
+    ) -> None:
         self.detector = detector
-        self.tracker = Tracker() if smoothing else None
+        self.tracker = Tracker(timing, first_epoch) if smoothing else None
+        self._placer = Placer(segmenter)
+        self._last_pose: tuple[Pose, int] | None = None
+        self._untold: list[ContactEvent] = []
 
     def process(self, frame: Frame) -> Graph:
         if self.tracker is None or frame.stamp is None:
-            return replace(self.detector.detect(frame.rgb, stream=frame.stamp is not None), stamp=frame.stamp)
+            graph = self.detector.detect(frame.rgb, stream=frame.stamp is not None)
+            return self._placer.update(replace(graph, stamp=frame.stamp), frame)
         start_score = self.detector.score_threshold
         graph = self.detector.detect(frame.rgb, stream=True, score_threshold=KEEP_SHARE * start_score)
-        return self.tracker.update(graph, frame.stamp, start_score)
+        graph = self.tracker.update(graph, frame.stamp, start_score, self._camera_moved(frame), frame.arrived)
+        self._untold += graph.events  # Should the rest fail, they go out with the next graph.
+        graph = self._placer.update(graph, frame, self.tracker.unseen_hands())
+        return replace(graph, events=tuple(self._tell()))
 
-    def reset(self) -> None:
-        """Forget the stream so far."""
-        if self.tracker is not None:
-            self.tracker.reset()
+    def run(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Graph]]:
+        """Process a whole recording. Its last graph also ends the contacts that are still open."""
+        return with_last_events(((frame, self.process(frame)) for frame in frames), self.reset)
+
+    def reset(self) -> list[ContactEvent]:
+        """Forget the stream so far. Gives the endings of the open contacts."""
+        return self._tell() + (self.tracker.reset() if self.tracker else [])
+
+    def lose_contacts(self) -> list[ContactEvent]:
+        """End the open contacts, because frames have stopped. Ids stay."""
+        return self._tell() + (self.tracker.lose_contacts() if self.tracker else [])
+
+    def _tell(self) -> list[ContactEvent]:
+        events, self._untold = self._untold, []
+        return events
+
+    def _camera_moved(self, frame: Frame) -> bool:
+        if not isinstance(frame.pose, Pose) or frame.stamp is None:
+            return False
+        (last, then), pose = self._last_pose or (frame.pose, 0), frame.pose
+        self._last_pose = pose, frame.stamp
+        turn = np.linalg.norm(pose.rotation - last.rotation) / math.sqrt(2)
+        shift = np.linalg.norm(pose.translation - last.translation)
+        return bool(max(turn, shift) > STILL_SPEED * abs(frame.stamp - then) / SECOND)

@@ -1,19 +1,46 @@
 """The choices that the command line, the node and Python callers share. Imports nothing heavy."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
+
+from .errors import HoiError
 
 ASSETS = Path(__file__).parent / "assets"
 
 Backend = Literal["auto", "torch"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Postprocess = Literal["live", "benchmark"]
+Rectified = Literal["auto", "yes", "no"]
 
 AUTO: Literal["auto"] = "auto"
 """The default model, device, back end and precision."""
 
 MIN_LONG_SIDE, MAX_LONG_SIDE = 64, 2048
 """Limits of the network's input. Attention's cost grows with the fourth power of this side."""
+
+MAX_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The tracker's patience, in seconds. HELP describes each."""
+
+    coast_time: float = 0.12
+    memory_time: float = 0.8
+    debounce_time: float = 0.15
+
+    def __post_init__(self) -> None:
+        for name, seconds in asdict(self).items():
+            check_range(name, seconds, 0, MAX_SECONDS)
+        if self.coast_time > self.memory_time:
+            raise HoiError(f"coast_time ({self.coast_time}) must not exceed memory_time ({self.memory_time})")
+
+
+def check_range(name: str, value: float | None, least: float, most: float) -> None:
+    if value is not None and not least <= value <= most:
+        raise HoiError(f"{name} must be from {least:g} to {most:g}, not {value}")
+
 
 HELP = {
     "model": "lite, official or a weights file. auto is official on a GPU once downloaded, else lite.",
@@ -24,4 +51,10 @@ HELP = {
     "score_threshold": "The score that a detection needs. Once tracked, it needs 70% of this.",
     "hand_link_threshold": "The probability that a link from a hand to an object must exceed.",
     "tool_link_threshold": "The probability that a link from a tool to its target must exceed.",
+    "coast_time": "Seconds for which a missed box is still shown.",
+    "memory_time": "Seconds for which a missed entity keeps its id and its contacts.",
+    "debounce_time": "Seconds for which a change of contact must last before its event.",
+    "fixed_frame": "A continuous TF frame, such as odom, to measure motion against. Empty for the camera.",
+    "rectified": "Whether the colour image is rectified. auto goes by 'rect' in its topic's name.",
+    "segmenter": "sam2 tells fingers from objects, at a cost in time. Or a folder with a SAM 2 model.",
 }

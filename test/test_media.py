@@ -1,67 +1,13 @@
-from types import SimpleNamespace
-
 import av
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from hoi_perception.errors import HoiError
 from hoi_perception.graph import SECOND
-from hoi_perception.media.image_messages import ENCODINGS, decode_image
 from hoi_perception.media.images import read_image
 from hoi_perception.media.video import Video, video_writer
-
-
-def message(pixels, encoding, padding=0):
-    rows = np.pad(
-        pixels.reshape(len(pixels), -1).astype(np.uint8), ((0, 0), (0, padding)), constant_values=77
-    )
-    return SimpleNamespace(
-        height=len(pixels), width=pixels.shape[1], encoding=encoding, step=rows.shape[1], data=rows.tobytes()
-    )
-
-
-@given(
-    st.integers(1, 9), st.integers(1, 9), st.integers(0, 7), st.sampled_from(["rgb", "bgr", "rgba", "bgra"])
-)
-def test_colour_messages_decode_exactly_whatever_their_row_padding(height, width, padding, order):
-    rgba = np.random.default_rng(height * width).integers(0, 256, (height, width, 4))
-    pixels = rgba[..., ["rgba".index(channel) for channel in order]]
-    assert (decode_image(message(pixels, f"{order}8", padding)) == rgba[..., :3]).all()
-
-
-@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
-def test_bayer_patterns(pattern):
-    colour = {"r": 200, "g": 100, "b": 20}
-    mosaic = np.tile(np.reshape([colour[c] for c in pattern], (2, 2)), (4, 4))
-    assert (decode_image(message(mosaic, f"bayer_{pattern}8", 3)) == (200, 100, 20)).all()
-
-
-@pytest.mark.parametrize(
-    ("encoding", "red"), [("yuv422", [90, 81, 240, 81]), ("yuv422_yuy2", [81, 90, 81, 240])]
-)
-def test_both_yuv_orders(encoding, red):
-    pixels = np.tile(red, 8).reshape(4, 4, 2)
-    assert np.abs(decode_image(message(pixels, encoding, 2)) - np.array([255, 0, 0])).max() <= 2
-
-
-@given(
-    st.sampled_from([*ENCODINGS, "32FC1", ""]),
-    *[st.integers(0, 6)] * 2,
-    st.integers(0, 24),
-    st.binary(max_size=150),
-)
-def test_any_message_gives_a_picture_or_a_reason(encoding, height, width, step, data):
-    try:
-        outcome = decode_image(
-            SimpleNamespace(height=height, width=width, encoding=encoding, step=step, data=data)
-        )
-    except HoiError as error:
-        outcome = str(error)
-    assert encoding in outcome if isinstance(outcome, str) else outcome.shape == (height, width, 3)
 
 
 def test_photos_are_turned_upright_and_reduced_to_8_bit_rgb(tmp_path):

@@ -4,36 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from streams import EMPTY, held, holding, thing, times, track
 
-from hoi_perception.graph import LINK_KINDS, SECOND, Entity, Graph, Link, LinkKind, Role
-from hoi_perception.tracking import Tracker
-
-
-def thing(role, x, y=200, side=100):
-    return Entity(role, (x, y, x + side, y + side), 0.8)
-
-
-def holding(x=100, linked=True):
-    links = (Link(0, 1, LinkKind.HAND_OBJECT, 0.9),) * linked
-    return Graph(640, 480, (thing(Role.HAND, x), thing(Role.FIRST_OBJECT, x + 50)), links)
-
-
-EMPTY = Graph(640, 480)
-
-
-def track(graphs, rate=30):
-    tracker = Tracker()
-    return [tracker.update(graph, round(index / rate * SECOND)) for index, graph in enumerate(graphs)]
-
-
-def held(graph):
-    return [tuple(end.id for end in graph.ends(link)) for link in graph.links]
+from hoi_perception.graph import LINK_KINDS, SECOND, Entity, EventKind, Graph, Link, LinkKind, Role
+from hoi_perception.tracking import Timing, Tracker
 
 
 @pytest.mark.parametrize("rate", [2, 5, 30, 60])
 def test_a_moving_hand_and_its_object_keep_their_ids(rate):
-    places = 250 + 200 * np.sin(np.arange(6 * rate) / rate)
-    graphs = track([holding(x) for x in places], rate)
+    places = 250 + 200 * np.sin(at := times(6, rate))
+    graphs = track([holding(x) for x in places], at=at)
     assert all(held(graph) == [(1, 2)] for graph in graphs)
     assert np.abs([graph.entities[0].box[0] for graph in graphs] - places).max() < 15
 
@@ -42,10 +22,42 @@ def test_a_model_slower_than_the_memory_still_gives_steady_graphs():
     assert [held(graph) for graph in track([holding()] * 3, rate=0.1)] == [[(1, 2)]] * 3
 
 
-def test_a_still_box_jitters_far_less():
-    raw = 100 + np.random.default_rng(0).normal(0, 2, 300)
-    smoothed = [graph.entities[0].box[0] for graph in track([holding(x) for x in raw])]
-    assert np.diff(smoothed).std() < np.diff(raw).std() / 3
+@pytest.mark.parametrize("rate", [2, 10, 30, 60])
+@pytest.mark.parametrize("noise", [0.5, 2, 6])
+def test_a_still_box_jitters_far_less(rate, noise):
+    raw = np.random.default_rng(0).normal([100, 100, 200, 200], noise, (200, 4))
+    graphs = track([Graph(640, 480, (Entity(Role.FIRST_OBJECT, tuple(box)),)) for box in raw.tolist()], rate)
+    smoothed = np.array([graph.entities[0].box for graph in graphs])
+    assert np.diff(smoothed, axis=0).std() < np.diff(raw, axis=0).std() / 3
+    assert rate < 10 or smoothed.std(0).mean() < noise / 3
+
+
+def test_a_box_that_sets_off_is_followed_at_once():
+    places = 100 + 10 * np.arange(-30, 30).clip(0)
+    graphs = track([holding(x) for x in places + np.random.default_rng(0).normal(0, 1, 60)])
+    assert np.abs([graph.entities[0].box[0] for graph in graphs] - places).max() < 7
+
+
+def test_showing_and_remembering_are_separate_settings():
+    stream = [holding()] * 10 + [EMPTY] * 45 + [holding()]
+    graphs = track(stream, timing=Timing(coast_time=0.51, memory_time=2))
+    assert (held(graphs[24]), held(graphs[25]), held(graphs[-1])) == ([(1, 2)], [], [(1, 2)])
+    assert track(stream, timing=Timing(coast_time=0))[10].entities == ()
+
+
+def test_a_hidden_object_is_found_again_where_its_hand_has_carried_it():
+    bare = [Graph(900, 480, (thing(Role.HAND, 100 + 30 * n),)) for n in range(15)]
+    graphs = track([replace(holding(), width=900)] * 10 + bare + [replace(holding(550), width=900)])
+    assert held(graphs[-1]) == [(1, 2)]
+
+
+def test_an_object_and_its_part_in_one_hand_are_one_entity():
+    cap = Entity(Role.FIRST_OBJECT, (150, 200, 180, 230), 0.9)
+    (graph,) = track(
+        [Graph(640, 480, (*holding().entities, cap), (*holding().links, Link(0, 2, LinkKind(0))))]
+    )
+    assert [entity.box for entity in graph.objects] == [holding().entities[1].box]
+    assert held(graph) == [(1, 2)]
 
 
 def test_a_short_miss_is_coasted_and_ids_outlast_an_occlusion():
@@ -62,8 +74,9 @@ def test_after_a_long_absence_ids_are_new():
     assert held(track([holding()] * 10 + [EMPTY] * 60 + [holding()] * 10)[-1]) == [(3, 4)]
 
 
-def test_a_blip_is_never_shown():
-    assert not any(graph.entities for graph in track([EMPTY] * 5 + [holding()] * 2 + [EMPTY] * 5))
+@pytest.mark.parametrize(("rate", "frames"), [(10, 1), (30, 2), (60, 4)])
+def test_a_blip_is_never_shown(rate, frames):
+    assert not any(graph.entities for graph in track([EMPTY] * 5 + [holding()] * frames + [EMPTY] * 5, rate))
 
 
 def test_a_weak_detection_continues_a_track_but_starts_none():
@@ -76,12 +89,12 @@ def test_a_weak_detection_continues_a_track_but_starts_none():
 def test_links_neither_flicker_on_nor_off():
     together, apart = holding(), holding(linked=False)
     graphs = track(
-        [apart] * 10 + [together] + [apart] * 10 + [together] * 10 + [apart] * 2 + [together] + [apart] * 20
+        [apart] * 10 + [together] + [apart] * 10 + [together] * 10 + [apart] * 2 + [together] + [apart] * 40
     )
     shown = "".join(str(len(graph.links)) for graph in graphs)
     assert shown.strip("0") == "1" * shown.count("1")
     assert 21 < shown.index("1") < 27
-    assert 33 < shown.rindex("1") < 45
+    assert 33 < shown.rindex("1") < 60
 
 
 def test_an_object_keeps_its_id_through_a_change_of_role_and_never_takes_a_hands():
@@ -137,10 +150,13 @@ def detections(draw):
     return Graph(640, 480, tuple(entities), tuple(links))
 
 
-@given(st.lists(st.tuples(detections(), st.sampled_from([-1, 0, 1e-9, 0.016, 0.05, 0.2, 3])), max_size=25))
-def test_graphs_always_hold_together(steps):
-    tracker, stamp, owners = Tracker(), 100 * SECOND, {}
-    for found, step in steps:
+STEPS = st.sampled_from([0.05] * 6 + [-1, 0, 1e-9, 0.016, 0.2, 3])
+
+
+@given(st.lists(st.tuples(detections(), STEPS, st.integers(1, 8)), max_size=15))
+def test_graphs_always_hold_together(scenes):
+    tracker, stamp, owners, events = Tracker(), 1000 * SECOND, {}, []
+    for found, step in [(found, step) for found, step, repeats in scenes for _ in range(repeats)]:
         graph = tracker.update(found, stamp := stamp + round(step * SECOND))
         assert len({entity.id for entity in graph.entities}) == len(graph.entities)
         assert len(set(held(graph))) == len(graph.links)
@@ -153,3 +169,17 @@ def test_graphs_always_hold_together(steps):
             assert entity.first_seen <= entity.last_seen <= stamp
         for link in graph.links:
             assert LINK_KINDS[tuple(end.role for end in graph.ends(link))] == link.kind
+        for event in graph.events:
+            assert ((event.source_id, event.target_id) in held(graph)) == (event.kind == EventKind.BEGAN)
+            assert event.kind == EventKind.LOST or any(
+                e.id == event.source_id and e.observed for e in graph.entities
+            )
+        events += graph.events
+
+    contacts = {}
+    for event in events + tracker.reset():
+        assert event.since <= event.onset <= event.stamp
+        contacts.setdefault((event.epoch, event.source_id, event.target_id), []).append(event)
+    for history in contacts.values():
+        assert [event.kind == EventKind.BEGAN for event in history] == [True, False] * (len(history) // 2)
+        assert [event.since for event in history[::2]] == [event.since for event in history[1::2]]

@@ -9,9 +9,12 @@ from importlib.metadata import distributions
 import typer
 
 from ..errors import HoiError, first_line
+from .bench import bench
 from .demo import demo
 from .detect import detect
+from .doctor import doctor
 from .download import download
+from .smooth import smooth
 
 PLUGINS = "hoi_perception.commands"
 
@@ -24,7 +27,7 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for command in (detect, download, demo):
+    for command in (detect, smooth, download, demo, bench, doctor):
         app.command()(command)
     # Not entry_points(): it takes one distribution per name, and a ROS build's empty one hides pip's.
     plugins = {p.name: p for found in distributions() for p in found.entry_points.select(group=PLUGINS)}

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from typer import Option
 
 from ..errors import HoiError
 from ..graph import SECOND, Graph, LinkKind, Rgb
+from ..ros import has_ros
 from ..settings import ASSETS, HELP
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def demo(
     if out.suffix.lower() not in WRITTEN_SUFFIXES:
         raise HoiError(f"{out}: --out must be {', '.join(sorted(WRITTEN_SUFFIXES))}")
     check_outputs([out], video)
-    if find_spec("rclpy") and find_spec("hoi_perception.msg"):
+    if has_ros():
         from ..ros.playback import play_through_node
 
         results = play_through_node(video, model)
@@ -62,4 +62,4 @@ def _run_directly(video: "Video", model: str) -> Generator[tuple[int, Rgb, Graph
     from ..pipeline import Pipeline
 
     pipeline = Pipeline(Detector.load(model))
-    return ((frame.stamp or 0, frame.rgb, pipeline.process(frame)) for frame in video)
+    return ((frame.stamp or 0, frame.rgb, graph) for frame, graph in pipeline.run(video))

@@ -1,7 +1,10 @@
-"""Tunes the C allocator for a network that runs on the CPU."""
+"""How the process keeps and returns a network's memory."""
 
 import ctypes
+import gc
 import platform
+
+import torch
 
 MEGABYTE = 1 << 20
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
@@ -16,3 +19,11 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, megabytes in ((M_TRIM_THRESHOLD, 256), (M_TOP_PAD, 64), (M_MMAP_THRESHOLD, 32)):
             ctypes.CDLL(None).mallopt(option, megabytes * MEGABYTE)
+
+
+def release_memory() -> None:
+    """Give an unloaded model's memory back to the system and the GPU."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

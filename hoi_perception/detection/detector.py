@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import HoiError
 from ..graph import Entity, Graph, Link, LinkKind, Rgb, Role
-from ..settings import AUTO, MAX_LONG_SIDE, MIN_LONG_SIDE, Backend, Postprocess
+from ..settings import AUTO, MAX_LONG_SIDE, MIN_LONG_SIDE, Backend, Postprocess, check_range
 from . import postprocess as post
 from .catalogue import find_model
 from .hardware import choose_device, choose_precision
@@ -39,21 +39,18 @@ class Detector:
     ) -> None:
         if postprocess not in get_args(Postprocess):
             raise HoiError(f"unknown postprocess '{postprocess}': use live or benchmark")
-        if long_side is not None and not MIN_LONG_SIDE <= long_side <= MAX_LONG_SIDE:
-            raise HoiError(f"long_side must be from {MIN_LONG_SIDE} to {MAX_LONG_SIDE}, not {long_side}")
-        for setting, value in (
-            ("score_threshold", score_threshold),
-            ("hand_link_threshold", hand_link_threshold),
-            ("tool_link_threshold", tool_link_threshold),
-        ):
-            if value is not None and not 0 <= value <= 1:
-                raise HoiError(f"{setting} must be from 0 to 1, not {value}")
-        if score_threshold is None:
-            score_threshold = tuning.score_threshold if postprocess == "live" else 0.0
+        check_range("long_side", long_side, MIN_LONG_SIDE, MAX_LONG_SIDE)
         self.runner, self.name, self.tuning, self.postprocess = runner, name, tuning, postprocess
         self.long_side = long_side or tuning.long_side
-        self.score_threshold = score_threshold
-        self._link_thresholds = hand_link_threshold, tool_link_threshold
+        self.set_thresholds(score_threshold, hand_link_threshold, tool_link_threshold)
+
+    def set_thresholds(self, score: float | None, hand_link: float | None, tool_link: float | None) -> None:
+        check_range("score_threshold", score, 0, 1)
+        check_range("hand_link_threshold", hand_link, 0, 1)
+        check_range("tool_link_threshold", tool_link, 0, 1)
+        own = self.tuning.score_threshold if self.postprocess == "live" else 0.0
+        self.score_threshold = own if score is None else score
+        self._link_thresholds = hand_link, tool_link
 
     @classmethod
     def load(

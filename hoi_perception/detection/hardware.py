@@ -20,20 +20,24 @@ def choose_device(name: str) -> torch.device:
     if (kind, colon) == ("cpu", ""):
         return torch.device("cpu")
     if (kind, colon) == (AUTO, ""):
-        problem = _cuda_problem(0)
+        problem = cuda_problem(0)
         if problem is None:
             return torch.device("cuda", 0)
-        if any(path.exists() for path in NVIDIA_DEVICE_FILES):
+        if has_nvidia_gpu():
             logger.warning("There is an NVIDIA GPU, but %s. Using the CPU.", problem)
         return torch.device("cpu")
     if kind != "cuda" or (colon and not index.isdecimal()):
         raise HoiError(f"unknown device '{name}': use auto, cpu, cuda or cuda:N")
-    if problem := _cuda_problem(int(index or 0)):
+    if problem := cuda_problem(int(index or 0)):
         raise HoiError(f"device '{name}' was asked for, but {problem}")
     return torch.device("cuda", int(index or 0))
 
 
-def _cuda_problem(index: int) -> str | None:
+def has_nvidia_gpu() -> bool:
+    return any(path.exists() for path in NVIDIA_DEVICE_FILES)
+
+
+def cuda_problem(index: int) -> str | None:
     if not torch.backends.cuda.is_built():
         return f"PyTorch {torch.__version__} is built without CUDA"
     if not torch.cuda.is_available():

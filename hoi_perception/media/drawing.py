@@ -35,6 +35,8 @@ def _draw_entity(canvas: Rgb, entity: Entity, unit: int) -> None:
     cv2.rectangle(canvas, (left, top), (right, bottom), colour, unit * (2 if entity.observed else 1))
     name = NAMES[entity.role] if entity.id is None else f"{NAMES[entity.role]} {entity.id}"
     text = f"{name} ({entity.score:.2f})"
+    if entity.placement:
+        text += f" {entity.placement.position[2]:.2f} m"
     (width, height), below = cv2.getTextSize(text, FONT, 0.5 * unit, unit)
     x, y = max(0, min(left, canvas.shape[1] - width)), max(top, height + 2 * below)
     cv2.rectangle(canvas, (x, y - height - 2 * below), (x + width, y), colour, cv2.FILLED)

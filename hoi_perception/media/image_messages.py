@@ -1,58 +1,140 @@
-"""Decodes sensor_msgs/Image, with no need for ROS."""
+"""Decodes the colour pictures of sensor_msgs/Image and CompressedImage, with no need for ROS."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import HoiError
 from ..graph import Rgb
 
+Message = Any
+"""From rclpy or from a bag; they have the same fields."""
 
-class ImageMessage(Protocol):
-    height: int
-    width: int
-    encoding: str
-    step: int
-    data: Any
-
-
-# Bytes per pixel, and the conversion to RGB. ROS names a Bayer pattern by its first two rows,
+# Channels, and the conversion to RGB. ROS names a Bayer pattern by its first two rows,
 # OpenCV by the second and third pixels of the second row.
-ENCODINGS = {
-    "rgb8": (3, None),
-    "bgr8": (3, cv2.COLOR_BGR2RGB),
-    "8uc3": (3, cv2.COLOR_BGR2RGB),
-    "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    "bgra8": (4, cv2.COLOR_BGRA2RGB),
-    "mono8": (1, cv2.COLOR_GRAY2RGB),
-    "8uc1": (1, cv2.COLOR_GRAY2RGB),
-    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
-    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
-    "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
-    "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
-    "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
-    "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
+_ORDERS = {
+    "rgb": (3, None),
+    "bgr": (3, cv2.COLOR_BGR2RGB),
+    "rgba": (4, cv2.COLOR_RGBA2RGB),
+    "bgra": (4, cv2.COLOR_BGRA2RGB),
+    "mono": (1, cv2.COLOR_GRAY2RGB),
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2RGB),
 }
+_PACKED = {
+    **{f"{order}{bits}": (f"u{bits // 8}", *layout) for order, layout in _ORDERS.items() for bits in (8, 16)},
+    **dict.fromkeys(("uyvy", "yuv422"), ("u1", 2, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), ("u1", 2, cv2.COLOR_YUV2RGB_YUY2)),
+}
+_PACKED |= {
+    generic: _PACKED[named]
+    for generic, named in {"8uc1": "mono8", "8uc3": "bgr8", "8uc4": "bgra8", "16uc3": "bgr16"}.items()
+}
+_PLANAR = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21, "nv24": None}
+ENCODINGS = (*_PACKED, *_PLANAR)
+
+_BT601 = np.array([[1.164, 0, 1.596, -222.9], [1.164, -0.392, -0.813, 135.6], [1.164, 2.017, 0, -276.8]])
+SENSOR_BITS = (8, 10, 12, 16)
 
 
-def decode_image(message: ImageMessage) -> Rgb:
-    """Rows may be padded. The result may share the message's memory."""
-    height, width, step = message.height, message.width, message.step
-    if message.encoding.lower() not in ENCODINGS:
-        raise HoiError(f"image encoding '{message.encoding}' is not one of {', '.join(ENCODINGS)}")
-    depth, conversion = ENCODINGS[message.encoding.lower()]
-    data = np.frombuffer(message.data, np.uint8)
-    if (
-        not (height and width)
-        or step < width * depth
-        or len(data) < height * step
-        or (depth == 2 and width % 2)
-    ):
+def is_compressed(message: Message) -> bool:
+    return hasattr(message, "format")
+
+
+def encoding_of(message: Message) -> str:
+    """In lower case. For a compressed picture, what it was before, or else its file format."""
+    name = message.format.partition(";")[0] if is_compressed(message) else message.encoding
+    return str(name).strip().lower()
+
+
+def is_depth(message: Message) -> bool:
+    return encoding_of(message) in ("16uc1", "32fc1") or "compressedDepth" in getattr(message, "format", "")
+
+
+def raw_pixels(message: Message, kind: str, channels: int) -> NDArray[Any]:
+    """An Image's (height, width, channels) values, by its own layout fields. They may share its memory."""
+    dtype = np.dtype(kind).newbyteorder(">" if message.is_bigendian else "<")
+    data, row = np.frombuffer(message.data, np.uint8), message.width * channels * dtype.itemsize
+    # Drivers leave the step at zero, or give it in pixels. With no padding, that is no loss.
+    step = row if len(data) == row * message.height else message.step
+    if not (message.height and row) or step < row or len(data) < message.height * step:
+        raise _misshapen(message)
+    rows = data[: message.height * step].reshape(message.height, step)[:, :row]
+    return rows.view(dtype).reshape(message.height, message.width, channels).astype(kind, copy=False)
+
+
+def unpack(data: NDArray[np.uint8], name: str) -> NDArray[Any]:
+    """Decode a picture file as it is stored."""
+    try:
+        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise HoiError(f"a compressed image of format '{name}' is not a whole JPEG, PNG or TIFF")
+    return pixels
+
+
+def decode_image(message: Message) -> Rgb:
+    """The result may share the message's memory."""
+    encoding = encoding_of(message)
+    if is_depth(message):
+        name = message.format if is_compressed(message) else message.encoding
+        raise HoiError(f"image encoding '{name}' is depth, not colour")
+    if is_compressed(message):
+        return _decode_compressed(message, encoding)
+    if encoding in _PLANAR:
+        return _decode_planar(message, _PLANAR[encoding])
+    if encoding not in _PACKED:
         raise HoiError(
-            f"a {width}x{height} {message.encoding} image cannot be {len(data)} bytes with step {step}"
+            f"image encoding '{message.encoding}' is no colour, mono, Bayer or YUV one that is read"
         )
-    pixels = data[: height * step].reshape(height, step)[:, : width * depth].reshape(height, width, depth)
+    kind, channels, conversion = _PACKED[encoding]
+    if channels == 2 and message.width % 2:
+        raise _misshapen(message)
+    return _to_rgb(raw_pixels(message, kind, channels), conversion)
+
+
+def _to_rgb(pixels: NDArray[Any], conversion: int | None) -> Rgb:
+    if pixels.dtype == np.uint16:  # Cameras put 10 or 12 bits at either end of the 16.
+        brightest = int(pixels[..., :3].max())
+        bits = next(bits for bits in SENSOR_BITS if brightest < 1 << bits)
+        pixels = (pixels >> (bits - 8)).astype(np.uint8)
     return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion), np.uint8)
+
+
+def _decode_compressed(message: Message, encoding: str) -> Rgb:
+    pixels = np.atleast_3d(unpack(np.frombuffer(message.data, np.uint8), message.format))
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise HoiError(f"a compressed image of format '{message.format}' holds {pixels.dtype}, not colour")
+    # image_transport names the stored order last, and stores a TIFF or a mosaic as it came.
+    stored = message.format.lower().partition(" compressed")[2].strip()
+    if "tiff" in message.format or encoding.startswith("bayer"):
+        stored = encoding
+    if stored not in _PACKED or _PACKED[stored][1] != pixels.shape[2]:
+        stored = {1: "mono8", 3: "bgr8", 4: "bgra8"}[pixels.shape[2]]
+    return _to_rgb(pixels, _PACKED[stored][2])
+
+
+def _decode_planar(message: Message, conversion: int | None) -> Rgb:
+    height, width, data = message.height, message.width, np.frombuffer(message.data, np.uint8)
+    rows = 3 * height if conversion is None else 3 * height // 2
+    step = width if len(data) == rows * width else message.step  # Some drivers count both planes in it.
+    odd = conversion is not None and (height % 2 or width % 2)
+    if not (height and width) or odd or step < width or len(data) < rows * step:
+        raise _misshapen(message)
+    planes = data[: rows * step].reshape(rows, step)
+    if conversion is not None:
+        return np.asarray(cv2.cvtColor(planes[:, :width], conversion), np.uint8)
+    chroma = planes[height:].reshape(height, step, 2)
+    return np.asarray(
+        cv2.transform(np.dstack([planes[:height, :width], chroma[:, :width]]), _BT601), np.uint8
+    )
+
+
+def _misshapen(message: Message) -> HoiError:
+    shape = f"{message.width}x{message.height} {message.encoding}"
+    return HoiError(f"a {shape} image cannot be {len(message.data)} bytes with step {message.step}")

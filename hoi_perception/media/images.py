@@ -32,14 +32,18 @@ def write_image(path: Path, rgb: Rgb) -> None:
     path.write_bytes(data.tobytes())
 
 
+def pictures_in(folder: Path) -> list[Path]:
+    visible = (file for file in folder.iterdir() if not file.name.startswith(".") and not file.is_dir())
+    return sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+
+
 class Stills:
     """Iterates over one picture, or over those directly inside a folder in order of name."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.files = path, [path]
         if path.is_dir():
-            visible = (file for file in path.iterdir() if not file.name.startswith(".") and not file.is_dir())
-            self.files = sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+            self.files = pictures_in(path)
             if not self.files:
                 raise HoiError(f"{path}: holds no images ({', '.join(sorted(SUFFIXES))})")
         self.length = len(self.files)

@@ -1,19 +1,19 @@
-"""Where a run's results go: prediction files, annotated pictures and videos."""
+"""Where a run's results go: prediction files, bags, annotated pictures and videos."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
+from ..bags import Bag, bag_writer
 from ..errors import HoiError
-from ..files import atomic_path, writable_folder
-from ..graph import Frame, Graph
+from ..files import atomic_path, refuse_overwrite, writable_folder
+from ..graph import SECOND, Frame, Graph, Role
 from . import images, video
 from .drawing import draw
 from .images import Stills, write_image
-from .predictions import predictions_writer
-from .sources import Source
-from .video import Video, video_writer
+from .predictions import Record, graph_record, records_writer
+from .sources import Source, input_files
+from .video import video_writer
 
 Sink = Callable[[Frame, Graph], None]
 
@@ -25,24 +25,18 @@ def _is_folder(out: Path) -> bool:
 def _files(out: Path, source: Source, folder: bool) -> list[Path]:
     if not folder:
         return [out]
-    if isinstance(source, Video):
-        return [out / (source.path.stem + suffix) for suffix in (".json", ".mp4")]
+    if not isinstance(source, Stills):
+        return [out / (source.path.resolve().stem + suffix) for suffix in (".json", ".mp4")]
     return [out / "predictions.json", *(out / file.name for file in source.files)]
-
-
-def _identities(paths: Iterable[Path]) -> dict[tuple[int, int], Path]:
-    """Existing files by what they are on disk, whatever links lead to them."""
-    return {(path.stat().st_dev, path.stat().st_ino): path for path in paths if path.exists()}
 
 
 def check_outputs(outs: Sequence[Path], source: Source, other_inputs: Sequence[Path] = ()) -> None:
     """Refuse, before any work, an output that does not suit the source or would replace an input."""
-    suffixes = {".json"}
-    if isinstance(source, Video):
+    suffixes = {".json", ".mcap"}
+    if not isinstance(source, Stills):
         suffixes |= video.WRITTEN_SUFFIXES
     elif source.length == 1:
         suffixes |= images.SUFFIXES
-    inputs = _identities([*(source.files if isinstance(source, Stills) else [source.path]), *other_inputs])
     for out in outs:
         writable_folder(out)
         folder = _is_folder(out)
@@ -50,13 +44,11 @@ def check_outputs(outs: Sequence[Path], source: Source, other_inputs: Sequence[P
             raise HoiError(f"{out}: is a file, but an output without a suffix is a folder")
         if not folder and out.suffix.lower() not in suffixes:
             raise HoiError(f"{out}: for this input, --out must be a folder or {', '.join(sorted(suffixes))}")
-        for identity, path in _identities(_files(out, source, folder)).items():
-            if identity in inputs:
-                raise HoiError(f"{path}: is an input, and would be overwritten; choose another --out")
+        refuse_overwrite(_files(out, source, folder), [*input_files(source), *other_inputs])
 
 
 @contextmanager
-def open_outputs(outs: Sequence[Path], source: Source, settings: dict[str, Any]) -> Iterator[Sink]:
+def open_outputs(outs: Sequence[Path], source: Source, settings: Record) -> Iterator[Sink]:
     """Yield a function that records one frame. No file appears unless the whole block succeeds."""
     sinks: list[Sink] = []
     with ExitStack() as drafts, ExitStack() as writers:
@@ -66,7 +58,9 @@ def open_outputs(outs: Sequence[Path], source: Source, settings: dict[str, Any])
                 draft.mkdir()
             files = _files(draft, source, folder)
             if files[0].suffix.lower() == ".json":
-                sinks.append(writers.enter_context(predictions_writer(files.pop(0), source, settings)))
+                sinks.append(writers.enter_context(_predictions(files.pop(0), source, settings)))
+            elif files[0].suffix.lower() == ".mcap":
+                sinks.append(writers.enter_context(bag_writer(files.pop(0))))
             if files:
                 sinks.append(writers.enter_context(_annotated(files, source)))
 
@@ -78,10 +72,35 @@ def open_outputs(outs: Sequence[Path], source: Source, settings: dict[str, Any])
 
 
 @contextmanager
+def _predictions(path: Path, source: Source, settings: Record) -> Iterator[Sink]:
+    head = settings | {"class_names": [role.label for role in Role]}
+    if isinstance(source, Stills):
+        head |= {"type": "image", "input_dir": str(source.files[0].parent)}
+        with records_writer(path, head, "images") as write:
+            yield lambda frame, graph: write({"file_name": frame.name} | graph_record(graph))
+        return
+    head |= {"type": "video", "video_path": str(source.path), "fps": source.fps, "frame_stride": 1}
+    tail: Record = {"num_frames": 0}
+
+    def record(frame: Frame, graph: Graph) -> None:
+        entries: Record = {"frame_idx": tail["num_frames"], "processed": True}
+        if isinstance(source, Bag):
+            entries["recorded"] = (frame.arrived or 0) / SECOND
+            tail.update(topic=source.sensors.image, frame_id=frame.name)
+        write(entries | graph_record(graph))
+        tail.update(width=graph.width, height=graph.height, num_frames=tail["num_frames"] + 1)
+
+    with records_writer(path, head, "frames", lambda: tail) as write:
+        yield record
+        if isinstance(source, Bag) and source.loss:
+            tail["incomplete"] = source.loss
+
+
+@contextmanager
 def _annotated(files: list[Path], source: Source) -> Iterator[Sink]:
-    if isinstance(source, Video):
+    if not isinstance(source, Stills):
         with video_writer(files[0], source.fps) as write:
-            yield lambda frame, graph: write(draw(frame.rgb, graph), frame.stamp or 0)
+            yield lambda frame, graph: write(draw(frame.rgb, graph), frame.arrived or frame.stamp or 0)
     else:
         paths = iter(files)
         yield lambda frame, graph: write_image(next(paths), draw(frame.rgb, graph))

@@ -1,65 +1,80 @@
-"""Prediction files: the official demo's JSON, with fields added. docs/detect.md lists them."""
+"""Writes prediction files: the official demo's JSON, with fields added. docs/detect.md lists them."""
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..graph import SECOND, Entity, Frame, Graph, LinkKind, Role
-from .sources import Source
-from .video import Video
+from ..graph import SECOND, ContactEvent, DepthStatus, Entity, Graph, LinkKind
+
+Record = dict[str, Any]
 
 FORMAT_VERSION = 1
 LINK_KEYS = {LinkKind.HAND_OBJECT: "hf", LinkKind.TOOL_TARGET: "fs"}
 
 
-def graph_record(graph: Graph) -> dict[str, Any]:
-    record: dict[str, Any] = {"detections": [_detection(entity) for entity in graph.entities]}
+def graph_record(graph: Graph) -> Record:
+    record: Record = {"width": graph.width, "height": graph.height}
+    if graph.stamp is not None:
+        record |= {"stamp": graph.stamp / SECOND, "stamp_ns": graph.stamp, "epoch": graph.epoch}
+    if graph.depth_status != DepthStatus.OFF:
+        record |= {"depth_status": graph.depth_status.name.lower(), "depth_detail": graph.depth_detail}
+        record["motion_frame"] = graph.motion_frame
+    record["detections"] = [_detection(entity) for entity in graph.entities]
     for kind, key in LINK_KEYS.items():
         record[key] = [
             {"a": link.source, "b": link.target, "prob": round(link.score, 4)}
-            | ({} if link.since is None else {"observed": link.observed})
+            | ({} if link.since is None else {"observed": link.observed, "since": link.since / SECOND})
             for link in graph.links
             if link.kind == kind
         ]
-    return record
+    return record | ({"events": [_event(event) for event in graph.events]} if graph.events else {})
 
 
-def _detection(entity: Entity) -> dict[str, Any]:
-    return {
+def _detection(entity: Entity) -> Record:
+    record: Record = {
         "box": [round(value, 3) for value in entity.box],
         "score": round(entity.score, 6),
         "class_id": entity.role.value,
         "class_name": entity.role.label,
-    } | ({} if entity.id is None else {"id": entity.id, "observed": entity.observed})
+    }
+    if entity.id is not None:
+        record |= {"id": entity.id, "observed": entity.observed}
+    if entity.placement:
+        for name, value in asdict(entity.placement).items():
+            record[name] = [float(f"{part:.6g}") for part in value] if isinstance(value, tuple) else value
+        record["depth_stamp"] /= SECOND
+    return record
+
+
+def _event(event: ContactEvent) -> Record:
+    return {
+        "kind": event.kind.name.lower(),
+        "link": LINK_KEYS[event.link_kind],
+        "source_id": event.source_id,
+        "target_id": event.target_id,
+        "other_hand_id": event.other_hand_id,
+        "epoch": event.epoch,
+        **{name: getattr(event, name) / SECOND for name in ("since", "onset", "stamp")},
+    }
 
 
 @contextmanager
-def predictions_writer(
-    path: Path, source: Source, settings: dict[str, Any]
-) -> Iterator[Callable[[Frame, Graph], None]]:
-    """Yield a function that appends a frame's record. Nothing is held in memory."""
-    head = {"format_version": FORMAT_VERSION, **settings, "class_names": [role.label for role in Role]}
-    if isinstance(source, Video):
-        head |= {"type": "video", "video_path": str(source.path), "fps": source.fps, "frame_stride": 1}
-        head["frames"] = []
-    else:
-        head |= {"type": "image", "input_dir": str(source.files[0].parent), "images": []}
-    indices = count()
-    tail: dict[str, int] = {}
-
+def records_writer(
+    path: Path, head: Record, key: str, tail: Callable[[], Record] = dict
+) -> Iterator[Callable[[Record], None]]:
+    """Yield a function that appends a record to the list under `key`. Nothing is held in memory."""
     with path.open("w", encoding="utf-8") as file:
+        separator = "\n"
 
-        def write(frame: Frame, graph: Graph) -> None:
-            index, size = next(indices), {"width": graph.width, "height": graph.height}
-            record: dict[str, Any] = {"file_name": frame.name, **size}
-            if frame.stamp is not None:
-                record = {"frame_idx": index, "processed": True, "stamp": frame.stamp / SECOND}
-                tail.update(size, num_frames=index + 1)
-            file.write((",\n" if index else "\n") + json.dumps(record | graph_record(graph)))
+        def write(record: Record) -> None:
+            nonlocal separator
+            file.write(separator + json.dumps(record))
+            separator = ",\n"
 
-        file.write(json.dumps(head).removesuffix("]}"))  # The last entry, the list, stays open.
+        # The last entry, the list, stays open.
+        file.write(json.dumps(head | {"format_version": FORMAT_VERSION, key: []}).removesuffix("]}"))
         yield write
-        file.write("\n]" + "".join(f', "{key}": {value}' for key, value in tail.items()) + "}\n")
+        file.write("\n]" + "".join(f', "{k}": {json.dumps(value)}' for k, value in tail().items()) + "}\n")

@@ -1,61 +1,69 @@
-"""A subscription that gets a camera's frames, whatever QoS it publishes with."""
+"""One camera's captures, through its pipeline, to its topics. Runs in the worker's thread."""
 
 import time
-from collections.abc import Callable
 
-from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
-from sensor_msgs.msg import Image
+import torch
 
-CHECK_SECONDS = 0.25
-SILENT_SECONDS = 5
+from ..detection.interruption import Interrupted
+from ..errors import HoiError, first_line
+from ..graph import SECOND
+from ..media.pairing import Capture
+from ..pipeline import Pipeline
+from ..tracking.tracker import SILENT_STEPS
+from .health import Health
+from .outputs import Outputs
+
+HOPELESS_FAILURES, HOPELESS_SECONDS = 5, 10
+"""After this many failures in a row, over this long, the node ends so that it can be started afresh."""
 
 
-class CameraSubscription:
-    """Reliable whenever every publisher offers it.
+class Camera:
+    def __init__(self, name: str, pipeline: Pipeline, outputs: Outputs, depth_wait: float) -> None:
+        self.name, self.pipeline, self.outputs, self.health = name, pipeline, outputs, Health()
+        self._depth_wait = depth_wait
+        self._done_at = self._failing_since = 0.0
+        self._failures = 0
 
-    A best-effort subscriber loses most large images, and a reliable one never connects to a
-    best-effort camera.
-    """
+    def process(self, capture: Capture) -> None:
+        """Raises HoiError only when there is no use in going on."""
+        try:
+            frame = capture.frame()
+        except Exception as error:
+            self.health.refused += 1
+            self.health.error(f"Refusing images on {capture.sensors.image}: {first_line(error)}.")
+            self.watch()
+            return
+        try:
+            graph = self.pipeline.process(frame)
+            self.outputs.publish(frame, graph)
+            self.health.processed(capture.image.at, graph)
+            self._done_at, self._failures = time.monotonic(), 0
+            self.outputs.publish_extras(frame, graph)
+            return
+        except Interrupted:
+            return
+        except Exception as error:
+            cause = first_line(error)
+            if isinstance(error, torch.OutOfMemoryError):
+                cause = f"the GPU is out of memory; try a lower long_side or precision ({cause})"
+        torch.cuda.empty_cache()  # The error, while it lived, held the frame's tensors.
+        self._count_failure(f"A frame of {capture.sensors.image} failed: {cause}")
 
-    def __init__(self, node: Node, topic: str, on_image: Callable[[Image], None]) -> None:
-        self._node, self._topic, self._on_image = node, topic, on_image
-        self.name = node.resolve_topic_name(topic)
-        self._heard_at: float | None = time.monotonic()  # None once the silence has been reported
-        self._subscription = self._subscribe(ReliabilityPolicy.RELIABLE)
-        # Simulated time may stand still.
-        self._timer = node.create_timer(
-            CHECK_SECONDS, self._check, clock=Clock(clock_type=ClockType.STEADY_TIME)
-        )
+    def watch(self) -> None:
+        """Call while no capture waits. Ends the contacts of a camera that has fallen silent."""
+        assert self.pipeline.tracker is not None
+        steps = SILENT_STEPS * (self.health.arrivals.period or 0) / SECOND
+        if (
+            time.monotonic() - self._done_at
+            > max(self.pipeline.tracker.timing.memory_time, steps) + self._depth_wait
+        ):
+            self.outputs.publish_events(self.pipeline.lose_contacts())
 
-    def close(self) -> None:
-        self._node.destroy_timer(self._timer)
-        self._node.destroy_subscription(self._subscription)
-
-    def _subscribe(self, reliability: ReliabilityPolicy) -> Subscription:
-        qos = QoSProfile(depth=1, reliability=reliability)
-        return self._node.create_subscription(Image, self._topic, self._receive, qos)
-
-    def _receive(self, message: Image) -> None:
-        self._heard_at = time.monotonic()
-        self._on_image(message)
-
-    def _check(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self.name)
-        offers = {p.qos_profile.reliability for p in publishers if p.topic_type == "sensor_msgs/msg/Image"}
-        best_effort = ReliabilityPolicy.BEST_EFFORT
-        wanted = best_effort if best_effort in offers else ReliabilityPolicy.RELIABLE
-        if offers and wanted != self._subscription.qos_profile.reliability:
-            self._node.destroy_subscription(self._subscription)
-            self._subscription = self._subscribe(wanted)
-
-        if self._heard_at is not None and time.monotonic() - self._heard_at > SILENT_SECONDS:
-            self._heard_at = None
-            cause = "it has no publisher"
-            if offers:
-                cause = "its publisher is silent"
-            elif publishers:
-                cause = f"it carries {publishers[0].topic_type}, not sensor_msgs/msg/Image"
-            self._node.get_logger().warning(f"No image on {self.name} for {SILENT_SECONDS} s: {cause}.")
+    def _count_failure(self, text: str) -> None:
+        self.health.failed += 1
+        self.health.error(text)
+        self._failing_since = self._failing_since if self._failures else time.monotonic()
+        self._failures += 1
+        self.watch()
+        if self._failures >= HOPELESS_FAILURES and time.monotonic() - self._failing_since >= HOPELESS_SECONDS:
+            raise HoiError(f"Giving up after {self._failures} failures in a row. {text}")

@@ -1,147 +1,162 @@
 """The lifecycle node: images in, graphs out."""
 
 import logging
-import signal
-import sys
-from functools import partial
+import time
+from collections.abc import Callable
 
-import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
-from rclpy.publisher import Publisher
-from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import Image
-
-from hoi_perception.msg import HandObjectGraph
 
 from ..detection import Detector
+from ..detection.allocator import release_memory
+from ..detection.segmenter import Sam2Segmenter
 from ..errors import HoiError, first_line
-from ..graph import Frame
-from ..media.drawing import draw
-from ..media.image_messages import decode_image
 from ..pipeline import Pipeline
-from .camera import CameraSubscription
-from .messages import from_time, graph_message, image_message
-from .parameters import DETECTOR_DEFAULTS, declare_parameters, detector_settings
-from .worker import NewestOnly
+from .camera import Camera
+from .messages import message_class
+from .outputs import Outputs
+from .parameters import INPUTS, LIVE, THRESHOLDS, Settings, declare_parameters, input_topics, read_settings
+from .watch import STEADY, TRANSFORMS, Watch
+
+logger = logging.getLogger(__name__)
 
 NAME = "hoi_perception"
-SHALLOW = 5
-SPIN_SECONDS = 0.1
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 
 
 class PerceptionNode(LifecycleNode):
     """Configuring loads the model, and activating subscribes. Cleanup and deactivation undo just that."""
 
-    def __init__(self) -> None:
+    def __init__(self, detector_class: type[Detector] = Detector) -> None:
         super().__init__(NAME)
-        self._pipeline: Pipeline | None = None
-        self._running: tuple[CameraSubscription, NewestOnly[Image]] | None = None
-        self._last_problem = ""
+        self.loading = False
+        self._detector_class = detector_class
+        self._cameras: list[Camera] = []
+        self._watch: Watch | None = None
+        self._facts: dict[str, str] = {}
+        self._problem = ""
+        self._next_epoch = 0
         declare_parameters(self)
-        self.add_on_set_parameters_callback(self._check_change)
-        # Only the worker publishes, and it exists only while the node is active.
-        self._graphs: Publisher = self.create_publisher(HandObjectGraph, "~/graph", SHALLOW)
-        self._debug_images: Publisher = self.create_publisher(Image, "~/debug_image", 1)
+        self.add_on_set_parameters_callback(self._change)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 5)
+        self.create_timer(1.0, self._report, clock=STEADY)
+
+    @property
+    def failure(self) -> Exception | None:
+        """Why it can no longer make graphs."""
+        return self._watch.worker.failure if self._watch else None
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        try:
-            self._pipeline = Pipeline(Detector.load(**detector_settings(self)))
-        except Exception as error:  # rclpy would swallow it without a word.
-            self.get_logger().error(first_line(error))
-            return FAILURE
-        return SUCCESS
+        return self._attempt(self._load, self.unload)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        assert self._pipeline is not None
-        self._pipeline.reset()
-        worker = NewestOnly(partial(self._process, self._pipeline))
-        camera = CameraSubscription(self, "image", worker.offer)
-        self._running = camera, worker
-        self.get_logger().info(f"Watching {camera.name}, publishing {self._graphs.topic_name}.")
-        return SUCCESS
+        return self._attempt(self._start, self._stop)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self.stop()
+        self._stop()
         return SUCCESS
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self.stop()
-        self._pipeline = None
+        self.unload()
         return SUCCESS
 
     on_shutdown = on_error = on_cleanup
 
-    def stop(self) -> None:
-        if self._running is not None:
-            (camera, worker), self._running = self._running, None
-            worker.stop()
-            camera.close()
+    def _LifecycleNodeMixin__change_state(self, transition_id: int) -> TransitionCallbackReturn:
+        """Before Kilted, rclpy ends the node when asked for a transition that its state does not allow."""
+        try:
+            return super()._LifecycleNodeMixin__change_state(transition_id)
+        except RuntimeError as error:
+            logger.error("Refusing lifecycle transition %d: %s", transition_id, first_line(error))
+            return FAILURE
 
-    def _check_change(self, parameters: list[Parameter]) -> SetParametersResult:
-        if self._pipeline is not None and any(
-            parameter.name in DETECTOR_DEFAULTS for parameter in parameters
-        ):
-            return SetParametersResult(
-                successful=False, reason="read when configuring; clean the node up first"
-            )
+    def unload(self) -> None:
+        self._stop()
+        while self._cameras:
+            camera = self._cameras.pop()
+            camera.outputs.close()
+            if camera.pipeline.tracker:
+                self._next_epoch = max(self._next_epoch, camera.pipeline.tracker.epoch + 1)
+            del camera
+        release_memory()
+
+    def _attempt(self, step: Callable[[], None], undo: Callable[[], None]) -> TransitionCallbackReturn:
+        self._problem = ""
+        try:
+            step()
+        except Exception as error:  # rclpy would swallow it without a word.
+            self._problem = first_line(error)
+            logger.error("%s", self._problem)
+            undo()
+        finally:
+            self.loading = False
+        return FAILURE if self._problem else SUCCESS
+
+    def _load(self) -> None:
+        self.loading, settings = True, read_settings(self)
+        if (settings.fixed_frame or settings.segmenter) and not settings.use_depth:
+            raise HoiError("fixed_frame and segmenter need use_depth")
+        if settings.fixed_frame:
+            message_class(TRANSFORMS)
+        for name in settings.camera_names:
+            input_topics(self, name)
+        detector = self._detector_class.load(
+            settings.model,
+            device=settings.device,
+            backend=settings.backend,
+            precision=settings.precision,
+            **{name: settings.own(name) for name in ("long_side", *THRESHOLDS)},
+        )
+        segmenter = Sam2Segmenter(settings.segmenter, settings.device) if settings.segmenter else None
+        runner = detector.runner
+        self._facts = {"model": detector.name, "device": str(runner.device), "precision": runner.precision}
+        # Counting from the clock, a restarted process does not repeat the epochs of the one before.
+        epoch = max(self._next_epoch, int(time.time()))
+        for name in settings.camera_names:
+            pipeline = Pipeline(detector, timing=settings.timing(), segmenter=segmenter, first_epoch=epoch)
+            outputs = Outputs(self, name, settings)
+            self._cameras.append(Camera(name, pipeline, outputs, settings.depth_wait * settings.use_depth))
+
+    def _start(self) -> None:
+        self._watch = Watch(self, read_settings(self), self._cameras)
+        for camera, inputs in self._watch.inputs.items():
+            logger.info("Watching %s, publishing %s.", inputs.sensors.image, camera.outputs.graph_topic)
+
+    def _stop(self) -> None:
+        watch, self._watch = self._watch, None
+        if watch:
+            watch.close()
+
+    def _change(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {p.name: p.value for p in parameters if p.name in Settings.model_fields}
+        topics = [p.name for p in parameters if p.name.endswith(tuple(f".{name}" for name in INPUTS))]
+        try:
+            settings = read_settings(self, changes)
+            fixed = [
+                name for name, value in changes.items() if name not in LIVE and value != self._value(name)
+            ]
+            if self._cameras and (fixed or topics):
+                raise HoiError(f"{[*fixed, *topics][0]} is read when configuring; clean the node up first")
+        except HoiError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        for camera in self._cameras:
+            camera.pipeline.detector.set_thresholds(*map(settings.own, THRESHOLDS))
+            if camera.pipeline.tracker:
+                camera.pipeline.tracker.timing = settings.timing()
         return SetParametersResult(successful=True)
 
-    def _process(self, pipeline: Pipeline, message: Image) -> None:
-        try:
-            frame = Frame(decode_image(message), from_time(message.header.stamp))
-            graph = pipeline.process(frame)
-            self._graphs.publish(graph_message(graph, message.header))
-            if self._debug_images.get_subscription_count():
-                self._debug_images.publish(image_message(draw(frame.rgb, graph), message.header))
-        except Exception as error:  # One frame must not end the thread and leave a silent node.
-            if (problem := first_line(error)) != self._last_problem:
-                self.get_logger().error(f"Skipping frames: {problem}")
-                self._last_problem = problem
+    def _value(self, name: str) -> object:
+        return self.get_parameter(name).value
 
-
-class ToRosLog(logging.Handler):
-    """Sends what the pipeline logs to the node's log."""
-
-    def __init__(self, node: PerceptionNode) -> None:
-        super().__init__()
-        self._log = node.get_logger()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            self._log.warning(record.getMessage())
+    def _report(self) -> None:
+        name = self.get_fully_qualified_name().lstrip("/")
+        if self._watch:
+            statuses = self._watch.statuses(name, self._facts)
         else:
-            self._log.info(record.getMessage())
-
-
-def main() -> int:
-    # rclpy's own handlers would shut the context down under the worker, in the middle of a frame.
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: signals.append(number))
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    try:
-        node = PerceptionNode()
-    except HoiError as error:
-        print(f"hoi_node: {error}", file=sys.stderr)
-        return 1
-    logger = logging.getLogger(NAME)
-    logger.addHandler(ToRosLog(node))
-    logger.setLevel(logging.INFO)
-    try:
-        if node.get_parameter("autostart").value and not (
-            node.trigger_configure() == SUCCESS and node.trigger_activate() == SUCCESS
-        ):
-            return 1
-        executor = SingleThreadedExecutor()
-        executor.add_node(node)
-        while not signals:
-            executor.spin_once(SPIN_SECONDS)
-        return 0
-    finally:
-        node.stop()
-        node.destroy_node()
-        rclpy.shutdown()
+            level = DiagnosticStatus.ERROR if self._problem else DiagnosticStatus.WARN
+            statuses = [DiagnosticStatus(level=level, name=name, message=self._problem or "Not active.")]
+        report = DiagnosticArray(status=statuses)
+        report.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(report)

@@ -1,41 +1,74 @@
-"""Works on the newest item, and never on a queue."""
+"""Serves each camera's newest capture in turn, and never a queue."""
 
 import threading
-from collections.abc import Callable
-from typing import Generic, TypeVar
+import time
+from collections.abc import Sequence
 
-Item = TypeVar("Item")
+from ..detection.interruption import interrupting
+from ..graph import SECOND
+from ..media.pairing import Capture
+from .camera import Camera
+
+IDLE_SECONDS = 0.1
+DUE_SHARE, MAX_DUE_SECONDS = 0.3, 0.012
+"""When frames are being skipped anyway, one that is due this soon is worth waiting for."""
 
 
-class NewestOnly(Generic[Item]):
-    """Calls `work` in a thread of its own. An item that is still waiting when the next comes is dropped."""
+class Worker:
+    """A thread of its own. If that ends by itself, `failure` says why."""
 
-    def __init__(self, work: Callable[[Item], None]) -> None:
-        self._work = work
-        self._waiting: Item | None = None
+    def __init__(self, cameras: Sequence[Camera]) -> None:
+        self.failure: Exception | None = None
+        self._cameras = cameras
+        self._waiting: dict[Camera, Capture] = {}
+        self._replaced_at: dict[Camera, float] = {}
         self._stopping = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="hoi-inference")
         self._thread.start()
 
-    def offer(self, item: Item) -> None:
+    def offer(self, camera: Camera, capture: Capture) -> None:
+        """A capture that is still waiting is dropped, and the new one takes its place in the line."""
         with self._changed:
-            self._waiting = item
+            if camera in self._waiting:
+                camera.health.skipped += 1
+                self._replaced_at[camera] = time.monotonic()
+            self._waiting[camera] = capture
             self._changed.notify()
 
     def stop(self) -> None:
-        """Return once the item in hand is finished."""
         with self._changed:
             self._stopping = True
             self._changed.notify()
-        self._thread.join()
+        with interrupting():
+            self._thread.join()
 
     def _run(self) -> None:
-        while (item := self._take()) is not None:
-            self._work(item)
+        try:
+            while not self._stopping:
+                self._serve_one()
+        except Exception as error:
+            self.failure = error
 
-    def _take(self) -> Item | None:
+    def _serve_one(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._stopping or self._waiting is not None)
-            item, self._waiting = self._waiting, None
-            return None if self._stopping else item
+            self._changed.wait_for(lambda: self._stopping or self._waiting, IDLE_SECONDS)
+            idle = [camera for camera in self._cameras if camera not in self._waiting]
+            first = next(iter(self._waiting), None)
+            if first and first in self._replaced_at and len(self._waiting) == 1:
+                self._await_fresher(first)
+            capture = None
+            if first:
+                capture = self._waiting.pop(first)
+                self._replaced_at.pop(first, None)
+        for camera in idle:
+            camera.watch()
+        if first and capture:
+            first.process(capture)
+
+    def _await_fresher(self, camera: Camera) -> None:
+        period = (camera.health.arrivals.period or 0) / SECOND
+        due_in = self._replaced_at[camera] + period - time.monotonic()
+        soon = min(DUE_SHARE * period, MAX_DUE_SECONDS)
+        if abs(due_in) < soon:
+            self._changed.wait(due_in + soon)

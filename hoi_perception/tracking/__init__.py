@@ -1,6 +1,6 @@
-"""Stable ids, and smoothed boxes, roles and links."""
+"""Stable ids, smoothed boxes, roles and links, and contact events."""
 
-from .tracker import Tracker
-from .tracks import Timing
+from ..settings import Timing
+from .tracker import KEEP_SHARE, Tracker, with_last_events
 
-__all__ = ["Timing", "Tracker"]
+__all__ = ["KEEP_SHARE", "Timing", "Tracker", "with_last_events"]

@@ -1,57 +1,89 @@
 """Which detection continues which track."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..boxes import pairwise_iou, xyxy_to_cxcywh
-from ..graph import Graph, Role
-from .tracks import Track
+from ..boxes import pairwise_iou
+from ..graph import Box, Entity, Graph, Role
+from .tracks import Tick, Track, centre, overlap, size
 
-SAME_OBJECT_IOU = 0.7
-REACH, REACH_PER_SECOND, MAX_REACH = 0.6, 3.0, 2.0  # in box sizes
+SAME_OBJECT_IOU, PART_OVERLAP = 0.7, 0.6
+REACH, MAX_REACH = 0.6, 2.5  # in box sizes
+REACH_PER_STEP_SECOND, REACH_PER_HIDDEN_SECOND = 3.0, 1.0
 MAX_SIZE_RATIO = 3.0
-SHOWN_BONUS = 0.5
+SENIORITY = 1.5  # of a confirmed track, so that a passing double does not take its place
 
 
-def representatives(graph: Graph) -> list[int]:
-    """For each detection, the one that stands for it. The model may give one object both roles."""
-    boxes, entities = graph.boxes(), graph.entities
-    same = pairwise_iou(boxes, boxes) > SAME_OBJECT_IOU
+def merge_duplicates(graph: Graph) -> tuple[dict[int, Entity], list[int]]:
+    """The distinct detections by index, and for each detection the one that stands for it.
+
+    The model may give one object in both roles, or give one hand both an object and a part of it.
+    """
+    entities = graph.entities
+    holders: defaultdict[int, set[int]] = defaultdict(set)
+    for link in graph.links:
+        holders[link.target].add(link.source)
+    both_roles = len({entity.role for entity in graph.objects}) > 1
+    same = pairwise_iou(graph.boxes(), graph.boxes()) > SAME_OBJECT_IOU if both_roles else None
+
+    def twins(a: int, b: int) -> bool:
+        if Role.HAND in (entities[a].role, entities[b].role):
+            return False
+        if entities[a].role != entities[b].role:
+            return same is not None and bool(same[a, b])
+        return bool(holders[a] & holders[b]) and overlap(entities[a].box, entities[b].box) > PART_OVERLAP
+
+    distinct: dict[int, Entity] = {}
     stands_for = list(range(len(entities)))
-    kept: list[int] = []
-    objects = [index for index, entity in enumerate(entities) if entity.role != Role.HAND]
-    for index in sorted(objects, key=lambda index: -entities[index].score):
-        twins = (
-            other for other in kept if same[index, other] and entities[other].role != entities[index].role
-        )
-        stands_for[index] = next(twins, index)
-        if stands_for[index] == index:
-            kept.append(index)
-    return stands_for
+    for index in sorted(stands_for, key=lambda index: -entities[index].score):
+        entity = entities[index]
+        chosen = stands_for[index] = next((other for other in distinct if twins(index, other)), index)
+        kept = distinct.setdefault(chosen, entity)
+        if entity.role == kept.role and size(entity.box) > size(kept.box):
+            distinct[chosen] = replace(entity, score=kept.score)
+    return dict(sorted(distinct.items())), stands_for
 
 
-def associate(tracks: Sequence[Track], graph: Graph, indices: Sequence[int], now: float) -> dict[int, Track]:
-    """Match the detections at `indices` to tracks, never a hand to an object.
+def associate(
+    tracks: Sequence[Track], found: Mapping[int, Entity], tick: Tick, carried: Mapping[Track, Box]
+) -> dict[int, Track]:
+    """Match detections to tracks, never a hand to an object.
 
     Distance counts as well as overlap, because at low frame rates a box moves clear of its last place.
+    `carried` gives a second place to look for a track: where its holder would have taken it.
     """
-    if not tracks or not indices:
+    if not tracks or not found:
         return {}
-    unseen = np.array([now - track.seen_at for track in tracks])
-    expected = np.array([track.box.predict(age) for track, age in zip(tracks, unseen, strict=True)])
-    found = graph.boxes()[indices]
-    a, b = xyxy_to_cxcywh(expected)[:, None], xyxy_to_cxcywh(found)[None]
-    a_size, b_size = a[..., 2:].mean(-1).clip(min=1), b[..., 2:].mean(-1).clip(min=1)
-    distance = np.linalg.norm(a[..., :2] - b[..., :2], axis=-1) / np.sqrt(a_size * b_size)
-    nearness = 1 - distance / np.minimum(REACH + REACH_PER_SECOND * unseen, MAX_REACH)[:, None]
-    likeness = 1 - np.abs(np.log(a_size / b_size)) / np.log(MAX_SIZE_RATIO)
+    twice = [row for row, track in enumerate(tracks) if track in carried]
+    places = [(track, track.box_at(tick.now)) for track in tracks]
+    places += [(tracks[row], carried[tracks[row]]) for row in twice]
+    a = np.array([(*_describe(t.role, box), _reach(t, tick), t.id is not None) for t, box in places])
+    b = np.array([_describe(entity.role, entity.box) for entity in found.values()])
+    a_x, a_y, a_size, a_hand, reach, confirmed = a.T[4:, :, None]
+    b_x, b_y, b_size, b_hand = b.T[4:]
 
-    hand_tracks = np.array([track.role == Role.HAND for track in tracks])
-    hands = np.array([graph.entities[index].role == Role.HAND for index in indices])
-    allowed = (hand_tracks[:, None] == hands) & (nearness > 0) & (likeness > 0)
-    shown = np.array([track.id is not None for track in tracks])
-    fit = allowed * (pairwise_iou(expected, found) + nearness * likeness + SHOWN_BONUS * shown[:, None])
+    nearness = 1 - np.hypot(a_x - b_x, a_y - b_y) / (np.sqrt(a_size * b_size) * reach)
+    likeness = 1 - np.abs(np.log(a_size / b_size)) / np.log(MAX_SIZE_RATIO)
+    allowed = (a_hand == b_hand) & (nearness > 0) & (likeness > 0)
+    fits = allowed * (pairwise_iou(a[:, :4], b[:, :4]) + nearness * likeness + SENIORITY * confirmed)
+    fit = fits[: len(tracks)]
+    if twice:
+        fit[twice] = np.maximum(fit[twice], fits[len(tracks) :])
+    indices = list(found)
     pairs = zip(*linear_sum_assignment(fit, maximize=True), strict=True)
-    return {indices[column]: tracks[row] for row, column in pairs if allowed[row, column]}
+    return {indices[column]: tracks[row] for row, column in pairs if fit[row, column]}
+
+
+def _describe(role: Role, box: Box) -> tuple[float, ...]:
+    middle = centre(box)
+    return *box, middle.real, middle.imag, size(box), role == Role.HAND
+
+
+def _reach(track: Track, tick: Tick) -> float:
+    hidden = tick.now - track.seen_at - tick.step
+    spread = REACH_PER_HIDDEN_SECOND + abs(track.velocity) / size(track.box) / 2
+    return min(REACH + REACH_PER_STEP_SECOND * tick.step + spread * hidden, MAX_REACH)

@@ -1,70 +1,94 @@
-"""What is remembered of one entity, and of one link, between frames."""
+"""What is remembered of one entity between frames."""
 
-from dataclasses import dataclass
+import math
 from typing import NamedTuple
 
-from ..graph import Entity, LinkKind
-from .smoothing import BoxFilter, share
+from ..graph import Box, Entity
+from ..motion import Dynamics, MotionFilter, Vector, share
 
+CONFIRM_SECONDS = 0.09
+"""How long a new entity or link must last before it is shown."""
+SLOW_STEP = 0.15
+"""At steps this long, waiting for a second sighting would cost more than a false one does."""
+ROLE_SECONDS = 0.15
 SCORE_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Timing:
-    """The tracker's patience, in seconds."""
-
-    confirm: float = 0.12
-    """How long a new entity, link or role must last before it is shown."""
-    coast: float = 0.12
-    """How long a missed entity is still shown."""
-    memory: float = 0.8
-    """How long a missed entity keeps its id and its links."""
-    link_hold: float = 0.25
-    """How long a link is still shown after it was last found between two visible entities."""
+FADING_SECONDS = 0.3  # of a missed entity's score
+BOX_DYNAMICS = Dynamics(least_noise=0.003, first_noise=0.05, most_noise=0.15, creep=0.003, agility=2.5)
+"""In box sizes."""
 
 
 class Tick(NamedTuple):
     """One frame's place in time."""
 
     stamp: int
-    now: float  # seconds since the epoch began
+    now: float  # seconds since tracking began
     step: float  # seconds since the frame before; infinite for the first, whose findings show at once
+
+    @property
+    def first_credit(self) -> float:
+        """How long something that is new in this frame counts as having lasted."""
+        return self.step if self.step >= SLOW_STEP else min(self.step, CONFIRM_SECONDS / 2)
+
+
+def size(box: Vector) -> float:
+    return max((box[2] - box[0] + box[3] - box[1]) / 2, 1)
+
+
+def centre(box: Vector) -> complex:
+    """As x + iy, so that offsets subtract and have lengths."""
+    return complex(box[0] + box[2], box[1] + box[3]) / 2
+
+
+def overlap(a: Box, b: Box) -> float:
+    """The share of the smaller box that lies in the other."""
+    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+    smaller = min((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+    return max(width, 0) * max(height, 0) / max(smaller, 1)
+
+
+def shifted(box: Vector, by: complex) -> Box:
+    return box[0] + by.real, box[1] + by.imag, box[2] + by.real, box[3] + by.imag
 
 
 class Track:
     def __init__(self, entity: Entity, tick: Tick) -> None:
         self.id: int | None = None  # given once it is confirmed
-        self.role, self.score, self.box = entity.role, entity.score, BoxFilter(entity.box)
+        self.detection, self.role, self.score, self.box = entity, entity.role, entity.score, entity.box
         self.first_seen = self.last_seen = tick.stamp
-        self.seen_at, self.seen_for = tick.now, tick.step
-        self._other_role_for = 0.0
+        self.seen_at, self.seen_for = tick.now, tick.first_credit
+        self.missed_at = math.inf  # the first frame without it, since it was last seen
+        self._other_role_at = math.inf
+        self._filter = MotionFilter(entity.box, BOX_DYNAMICS, size(entity.box))
 
-    def see(self, entity: Entity, tick: Tick, timing: Timing) -> None:
-        self.box.update(entity.box, tick.now - self.seen_at)
-        self.score += share(tick.now - self.seen_at, SCORE_SECONDS) * (entity.score - self.score)
-        self.last_seen, self.seen_at = tick.stamp, tick.now
+    @property
+    def observed(self) -> bool:
+        return self.missed_at == math.inf
+
+    @property
+    def velocity(self) -> complex:
+        """Of its centre, in pixels a second."""
+        return centre(self._filter.velocity)
+
+    def see(self, entity: Entity, tick: Tick) -> None:
+        step = tick.now - self.seen_at
+        self._filter.update(entity.box, step, size(self.box))
+        left, top, right, bottom = self._filter.predict()
+        self.box = left, top, max(left, right), max(top, bottom)
+        self.score += share(step, SCORE_SECONDS) * (entity.score - self.score)
+        self.detection, self.last_seen, self.seen_at, self.missed_at = entity, tick.stamp, tick.now, math.inf
         self.seen_for += tick.step
-        self._other_role_for = 0 if entity.role == self.role else self._other_role_for + tick.step
-        if self._other_role_for >= timing.confirm:
-            self.role, self._other_role_for = entity.role, 0
+        self._other_role_at = math.inf if entity.role == self.role else min(self._other_role_at, tick.now)
+        if self.id is None or tick.now - self._other_role_at >= ROLE_SECONDS:
+            self.role, self._other_role_at = entity.role, math.inf
+
+    def box_at(self, now: float) -> Box:
+        """Moved on at a fading speed, at its last size."""
+        if now == self.seen_at:
+            return self.box
+        return shifted(self.box, centre(self._filter.predict(now - self.seen_at)) - centre(self.box))
 
     def entity(self, now: float) -> Entity:
-        box = tuple(self.box.predict(now - self.seen_at).tolist())
-        return Entity(
-            self.role, box, self.score, self.id, self.seen_at == now, self.first_seen, self.last_seen
-        )
-
-
-@dataclass
-class LinkTrack:
-    kind: LinkKind
-    score: float
-    since: int
-    seen_at: float = 0
-    seen_for: float = 0
-    apart_for: float = 0
-    """How long both ends have been visible without it. An occlusion says nothing, and does not count."""
-
-    def see(self, score: float, tick: Tick) -> None:
-        self.score += share(tick.step, SCORE_SECONDS) * (score - self.score)
-        self.seen_at, self.seen_for, self.apart_for = tick.now, self.seen_for + tick.step, 0
+        score = self.score * math.exp((self.seen_at - now) / FADING_SECONDS)
+        placement = self.detection.placement if self.observed else None
+        times = self.first_seen, self.last_seen
+        return Entity(self.role, self.box_at(now), score, self.id, self.observed, *times, placement)

@@ -1,0 +1,119 @@
+"""One file of a bag, as raw messages."""
+
+import heapq
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from rosbags import rosbag1
+from rosbags.rosbag2.storage_mcap import McapReader
+
+from ..errors import first_line
+from .salvage import Record, scan_mcap, scan_ros1
+
+MCAP, ROS1, SQLITE = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n", b"SQLite format 3\0"
+
+
+class Topic(NamedTuple):
+    name: str
+    kind: str
+    messages: int
+
+
+class Storage:
+    """Reading ends at the first damage, and `damage` then says what it was."""
+
+    def __init__(self, path: Path, ros1: bool = False) -> None:
+        self.path, self.ros1, self.damage = path, ros1, ""
+
+    def topics(self) -> list[Topic]:
+        raise NotImplementedError
+
+    def read(self, topics: Collection[str]) -> Iterator[Record]:
+        raise NotImplementedError
+
+    def _until_damage(self, records: Iterable[Record]) -> Iterator[Record]:
+        try:
+            yield from records
+        except PermissionError:
+            raise
+        except Exception as error:  # Damaged bytes can fail in any layer, with any error.
+            self.damage = first_line(error)
+
+
+class Indexed(Storage):
+    """MCAP or ROS 1. Their index is written last, so a file that lacks it is walked from the start."""
+
+    def _reader(self) -> "closing[rosbag1.Reader | McapReader]":
+        reader = rosbag1.Reader(self.path) if self.ros1 else McapReader(self.path)
+        reader.open()
+        return closing(reader)
+
+    def topics(self) -> list[Topic]:
+        try:
+            with self._reader() as reader:
+                self._has_index = True
+                return [Topic(c.topic, c.msgtype, c.msgcount) for c in reader.connections]
+        except PermissionError:
+            raise
+        except Exception:
+            self._has_index, self.damage = False, "it has no index"
+        counts = Counter((record.topic, record.kind) for record in self._scan())
+        return [Topic(*topic, count) for topic, count in counts.items()]
+
+    def read(self, topics: Collection[str]) -> Iterator[Record]:
+        if self._has_index:
+            return self._until_damage(self._by_index(topics))
+        return (record for record in self._scan() if record.topic in topics)
+
+    def _scan(self) -> Iterator[Record]:
+        with self.path.open("rb") as file:
+            file.seek(len(ROS1 if self.ros1 else MCAP))
+            yield from self._until_damage((scan_ros1 if self.ros1 else scan_mcap)(file))
+
+    def _by_index(self, topics: Collection[str]) -> Iterator[Record]:
+        with self._reader() as reader:
+            if wanted := [connection for connection in reader.connections if connection.topic in topics]:
+                for connection, time, data in reader.messages(wanted):
+                    yield Record(connection.topic, connection.msgtype, time, data)
+
+
+class Sqlite(Storage):
+    """Read without rosbags, which gives up on a cut-off file and overlooks a killed recorder's journal."""
+
+    def _rows(self, query: str, *values: object) -> Iterator[Record]:
+        journal = self.path.with_name(self.path.name + "-wal")
+        mode = "mode=ro" if journal.exists() and journal.stat().st_size else "immutable=1"
+        with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?{mode}", uri=True)) as database:
+            database.execute("PRAGMA writable_schema = ON")  # which lets a cut-off file be read
+            yield from map(Record._make, database.execute(query, values))
+
+    def topics(self) -> list[Topic]:
+        rows = self._rows("SELECT name, type, 0, '' FROM messages CROSS JOIN topics ON topics.id = topic_id")
+        counts = Counter((row.topic, row.kind) for row in self._until_damage(rows))
+        with self.path.open("rb") as file:
+            head = file.read(32)
+        page_size, pages = int.from_bytes(head[16:18], "big"), int.from_bytes(head[28:32], "big")
+        if self.path.stat().st_size < page_size * pages:
+            self.damage = "it is shorter than its header says"
+        return [Topic(*topic, count) for topic, count in counts.items()]
+
+    def read(self, topics: Collection[str]) -> Iterator[Record]:
+        # The index of times may be lost. Each topic's own rows are in order.
+        query = """SELECT ?1, (SELECT type FROM topics WHERE id = topic_id), timestamp, data FROM messages
+            WHERE +topic_id IN (SELECT id FROM topics WHERE name = ?1) ORDER BY id"""
+        streams = (self._until_damage(self._rows(query, topic)) for topic in sorted(topics))
+        return heapq.merge(*streams, key=attrgetter("time"))
+
+
+def open_storage(path: Path) -> Storage | None:
+    """By its first bytes. None if it is no bag."""
+    with path.open("rb") as file:
+        head = file.read(len(SQLITE))
+    if head == SQLITE:
+        return Sqlite(path)
+    return Indexed(path, head.startswith(ROS1)) if head.startswith((MCAP, ROS1)) else None

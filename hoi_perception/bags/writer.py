@@ -1,0 +1,39 @@
+"""Graphs and events as an MCAP file, with the topics that the node would have published."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from rosbags.rosbag2 import StoragePlugin, Writer
+
+from ..graph import SECOND, Frame, Graph
+from ..media.graph_messages import Messages
+from .types import EVENT, GRAPH, ros2_types
+
+GRAPH_TOPIC, EVENT_TOPIC = "/hoi_perception/graph", "/hoi_perception/events"
+
+
+@contextmanager
+def bag_writer(path: Path) -> Iterator[Callable[[Frame, Graph], None]]:
+    """Yield a function that appends a frame's messages, at the time at which its bag had the frame."""
+    store, indices, ids = ros2_types(), count(), count(1)
+    messages, folder = Messages(store.types.__getitem__), path.parent / ".bag" / path.stem
+    with Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+        graphs = writer.add_connection(GRAPH_TOPIC, GRAPH, typestore=store)
+        events = writer.add_connection(EVENT_TOPIC, EVENT, typestore=store)
+
+        def write(frame: Frame, graph: Graph) -> None:
+            if graph.stamp is None:  # Stills follow at one a second.
+                graph = replace(graph, stamp=next(indices) * SECOND)
+            # Links need ids. What is not tracked gets new ones in every frame.
+            graph = replace(graph, entities=tuple(replace(e, id=e.id or next(ids)) for e in graph.entities))
+            time = frame.arrived or graph.stamp or 0
+            writer.write(graphs, time, store.serialize_cdr(messages.graph(graph, frame.name), GRAPH))
+            for event in graph.events:
+                writer.write(events, time, store.serialize_cdr(messages.event(event, frame.name), EVENT))
+
+        yield write
+    (folder / f"{folder.name}.mcap").rename(path)
+    (folder / "metadata.yaml").unlink()

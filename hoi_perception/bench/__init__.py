@@ -1,0 +1,1 @@
+"""Measures the product on made-up input whose right answer is known."""

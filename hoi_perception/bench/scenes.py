@@ -1,0 +1,42 @@
+"""Hands and what they hold, as solids. The axes are a level camera's: x right, y down, z forward."""
+
+import numpy as np
+
+from ..geometry import Camera
+from ..graph import Entity, Graph, Link, LinkKind, Role, Vector3
+from .render import Solid, View
+
+VGA = Camera(640, 480, 600, 600, 319.5, 239.5)
+SKIN, SLEEVE = (224, 172, 140), (60, 70, 110)
+WALL = Solid("wall", (0, 0, 2.5), (9, 9, 0.1), (200, 200, 190), round=False)
+
+
+def held_object(
+    at: Vector3, half: Vector3 = (0.04, 0.06, 0.04), round: bool = True, side: int = 1, name: str = ""
+) -> list[Solid]:
+    """An object, and a hand at its right (`side` 1) or left (-1) with four fingers across its front."""
+    x, y, z = at
+    edge = x + side * half[0]
+    fingers = [
+        Solid(f"hand{name}", (edge, y + 0.018 * n, z - half[2]), (0.035, 0.008, 0.009), SKIN)
+        for n in (-1, 0, 1, 2)
+    ]
+    return [
+        Solid(f"object{name}", at, half, (70, 150, 90), round),
+        Solid(f"hand{name}", (edge + side * 0.045, y + 0.01, z - half[2] / 2), (0.05, 0.045, 0.025), SKIN),
+        *fingers,
+        Solid("arm", (edge + side * 0.24, y + 0.02, z), (0.17, 0.032, 0.032), SLEEVE),
+    ]
+
+
+def true_graph(view: View, random: np.random.Generator, jitter: float = 0.02) -> Graph:
+    """What a detector would give whose edges are off by `jitter` of a box's size."""
+    entities: list[Entity] = []
+    links = []
+    for hand in sorted(owner for owner in view.masks if owner.startswith("hand")):
+        links.append(Link(len(entities), len(entities) + 1, LinkKind.HAND_OBJECT, 0.9))
+        for role, owner in ((Role.HAND, hand), (Role.FIRST_OBJECT, hand.replace("hand", "object"))):
+            box = np.array(view.box(owner))
+            box = box + jitter * np.tile(box[2:] - box[:2], 2) * random.standard_normal(4)
+            entities.append(Entity(role, tuple(box.tolist()), 0.9))
+    return Graph(view.rgb.shape[1], view.rgb.shape[0], tuple(entities), tuple(links))

@@ -1,0 +1,59 @@
+"""SAM 2, prompted by the boxes."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..errors import HoiError, first_line
+from ..graph import Box, Rgb
+from .hardware import choose_device, choose_precision
+
+SAM2 = "facebook/sam2.1-hiera-tiny"
+MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
+
+
+class Sam2Segmenter:
+    """Gives each box's mask. A pixel goes to one box at most."""
+
+    def __init__(self, model: str, device: str) -> None:
+        """`model` is `sam2`, which is downloaded on first use, or a folder that transformers saved."""
+        try:
+            from transformers import Sam2Model
+            from transformers.utils import logging
+        except ImportError as error:
+            raise HoiError("the segmenter needs an extra: pip install 'hoi_perception[segment]'") from error
+        self._device = choose_device(device)
+        self._in_bf16 = choose_precision("auto", self._device, True) == "bf16"
+        logging.set_verbosity_error()  # The weights include a video tracker, which is not used.
+        logging.disable_progress_bar()
+        bundled = model.lower() == "sam2"
+        try:
+            network, report = Sam2Model.from_pretrained(
+                SAM2 if bundled else model, local_files_only=not bundled, output_loading_info=True
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            raise HoiError(f"segmenter '{model}' cannot be loaded ({first_line(error)})") from error
+        if report["missing_keys"]:
+            raise HoiError(
+                f"segmenter '{model}' is not a SAM 2 model: it lacks {min(report['missing_keys'])}"
+            )
+        self._network = network.to(self._device).eval()
+
+    @torch.inference_mode()
+    def __call__(self, rgb: Rgb, boxes: Sequence[Box]) -> NDArray[np.bool_]:
+        height, width = rgb.shape[:2]
+        side = self._network.config.prompt_encoder_config.image_size
+        shrink = cv2.INTER_AREA if min(height, width) > side else cv2.INTER_LINEAR
+        pixels = (cv2.resize(rgb, (side, side), interpolation=shrink) / np.float32(255) - MEAN) / DEVIATION
+        prompts = torch.tensor([boxes], dtype=torch.float32) * torch.tensor([side / width, side / height] * 2)
+        with torch.autocast(self._device.type, torch.bfloat16, self._in_bf16):
+            logits = self._network(
+                pixel_values=torch.from_numpy(pixels).to(self._device).permute(2, 0, 1)[None],
+                input_boxes=prompts.to(self._device),
+                multimask_output=False,
+            ).pred_masks[0]
+        logits = torch.nn.functional.interpolate(logits.float(), (height, width), mode="bilinear")[:, 0]
+        return ((logits > 0) & (logits == logits.amax(0))).cpu().numpy()

@@ -1,0 +1,161 @@
+"""Reads prediction files, ours or the official demo's."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from ..errors import HoiError, first_line
+from ..graph import LINK_KINDS, SECOND, DepthStatus, Entity, Graph, Link, Placement, Role
+from .predictions import FORMAT_VERSION, LINK_KEYS, Record
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
+Seconds = Annotated[float, Field(ge=-1e10, le=1e10)]
+Triple = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+MAX_DETECTIONS = 3000
+
+
+class _Place(BaseModel):
+    position: Triple
+    covariance: Annotated[tuple[FiniteFloat, ...], Field(min_length=9, max_length=9)]
+    velocity: Triple
+    box_center: Triple
+    box_size: Triple
+    depth_stamp: Seconds
+    depth_coverage: Share
+    point_count: int
+
+
+class _Detection(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    box: tuple[Pixel, Pixel, Pixel, Pixel]
+    score: Share
+    class_id: Role
+    id: int | None = None
+    observed: bool = True
+
+
+class _Link(BaseModel):
+    a: int
+    b: int
+    prob: Share = 1
+    observed: bool = True
+    since: Seconds | None = None
+
+
+class _Picture(BaseModel):
+    detections: Annotated[list[_Detection], Field(max_length=MAX_DETECTIONS)]
+    hf: list[_Link] = []
+    fs: list[_Link] = []
+    width: int | None = None
+    height: int | None = None
+    frame_idx: Annotated[int, Field(ge=0, le=10**10)] | None = None
+    processed: bool = True
+    stamp: Seconds | None = None
+    stamp_ns: int | None = None
+    epoch: int = 0
+    depth_status: Annotated[str, Field(pattern="^(off|ok|missing|unusable)$")] = "off"
+    depth_detail: str = ""
+    motion_frame: str = ""
+
+
+class _Head(BaseModel):
+    format_version: int = FORMAT_VERSION
+    class_names: list[str] = [role.label for role in Role]
+    fps: Annotated[float, Field(ge=0, le=1e4)] | None = None
+    width: int = 0
+    height: int = 0
+    score_thr: Share | None = None
+    model: str = ""
+
+
+class Stored(NamedTuple):
+    graph: Graph
+    processed: bool  # The official demo repeats its last result for a frame that it skips.
+    record: Record
+
+
+class StoredPredictions:
+    """Iterates over a file's pictures or frames. `head` has its other top-level entries."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            content = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise HoiError(f"{path}: is not whole JSON ({first_line(error)})") from error
+        self.is_video = isinstance(content, dict) and "frames" in content
+        self._key = "frames" if self.is_video else "images"
+        if not (isinstance(content, dict) and isinstance(content.get(self._key), list)):
+            raise HoiError(f"{path}: is no prediction file, as it has no list of frames or images")
+        self._records: list[Any] = content.pop(self._key)
+        self.head: Record = content
+        try:
+            self._head = _Head.model_validate(content)
+        except ValidationError as error:
+            raise HoiError(f"{path}: {first_line(error)}") from error
+        if self._head.format_version > FORMAT_VERSION:
+            raise HoiError(f"{path}: format version {self._head.format_version} needs a newer hoi_perception")
+        names = ["".join(filter(str.isalnum, name.lower())) for name in self._head.class_names]
+        if names != [role.label for role in Role][: len(names)]:
+            known = ", ".join(role.label for role in Role)
+            raise HoiError(f"{path}: its classes are {', '.join(self._head.class_names)}, not {known}")
+        self.score_threshold = self._head.score_thr
+
+    def __iter__(self) -> Iterator[Stored]:
+        for index, record in enumerate(self._records):
+            try:
+                picture = _Picture.model_validate(record)
+                graph = self._graph(picture, index)
+            except (ValidationError, HoiError) as error:
+                raise HoiError(f"{self.path}: {self._key}[{index}]: {first_line(error)}") from error
+            yield Stored(graph, picture.processed, record)
+
+    def _graph(self, picture: _Picture, index: int) -> Graph:
+        entities = tuple(map(_entity, picture.detections))
+        links = []
+        for kind, key in LINK_KEYS.items():
+            for link in getattr(picture, key):
+                if not (0 <= link.a < len(entities) and 0 <= link.b < len(entities)):
+                    raise HoiError(
+                        f"{key} links {link.a} to {link.b}, but there are {len(entities)} detections"
+                    )
+                if LINK_KINDS.get((entities[link.a].role, entities[link.b].role)) != kind:
+                    roles = entities[link.a].role.label, entities[link.b].role.label
+                    raise HoiError(f"{key} cannot link a {roles[0]} to a {roles[1]}")
+                since = None if link.since is None else round(link.since * SECOND)
+                links.append(Link(link.a, link.b, kind, link.prob, link.observed, since))
+        return Graph(
+            picture.width or self._head.width,
+            picture.height or self._head.height,
+            entities,
+            tuple(links),
+            self._stamp(picture, index) if self.is_video else None,
+            picture.epoch,
+            self._head.model,
+            depth_status=DepthStatus[picture.depth_status.upper()],
+            depth_detail=picture.depth_detail,
+            motion_frame=picture.motion_frame,
+        )
+
+    def _stamp(self, picture: _Picture, index: int) -> int:
+        if picture.stamp is not None:
+            exact = picture.stamp_ns is not None and abs(picture.stamp_ns / SECOND - picture.stamp) < 1e-6
+            return (picture.stamp_ns or 0) if exact else round(picture.stamp * SECOND)
+        if not self._head.fps:
+            raise HoiError("has no stamp, and the file no fps, so its time is unknown")
+        return round((index if picture.frame_idx is None else picture.frame_idx) / self._head.fps * SECOND)
+
+
+def _entity(found: _Detection) -> Entity:
+    if found.box[2] < found.box[0] or found.box[3] < found.box[1]:
+        raise HoiError(f"box {list(found.box)} is not x1, y1, x2, y2")
+    placement = None
+    if found.model_extra and "covariance" in found.model_extra:
+        place = _Place.model_validate(found.model_extra)
+        placement = replace(Placement(**dict(place)), depth_stamp=round(place.depth_stamp * SECOND))
+    return Entity(found.class_id, found.box, found.score, found.id, found.observed, placement=placement)

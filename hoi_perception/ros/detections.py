@@ -1,0 +1,46 @@
+"""A graph's entities as vision_msgs. These have no place for its links."""
+
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import Header
+
+from ..graph import Entity, Graph
+from .messages import MESSAGES, message_class
+
+FLAT, SOLID = "vision_msgs/msg/Detection2DArray", "vision_msgs/msg/Detection3DArray"
+UNKNOWN_ANGLE = 1e6
+"""The variance of an orientation that is not estimated."""
+
+
+def detections_2d(graph: Graph, header: Header) -> Any:
+    detections = [_detection("Detection2D", entity, header) for entity in graph.entities]
+    for detection, (left, top, right, bottom) in zip(detections, graph.boxes().tolist(), strict=True):
+        box = detection.bbox
+        box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
+        box.size_x, box.size_y = right - left, bottom - top
+    return message_class(FLAT)(header=header, detections=detections)
+
+
+def detections_3d(graph: Graph, header: Header) -> Any:
+    detections = []
+    for entity in graph.entities:
+        if place := entity.placement:
+            detection = _detection("Detection3D", entity, header)
+            detection.bbox.center.position = MESSAGES.xyz("Point", place.box_center)
+            detection.bbox.size = MESSAGES.xyz("Vector3", place.box_size)
+            covariance = UNKNOWN_ANGLE * np.eye(6)
+            covariance[:3, :3] = np.reshape(place.covariance, (3, 3))
+            estimate = detection.results[0].pose
+            estimate.pose.position, estimate.covariance = (
+                MESSAGES.xyz("Point", place.position),
+                covariance.ravel(),
+            )
+            detections.append(detection)
+    return message_class(SOLID)(header=header, detections=detections)
+
+
+def _detection(kind: str, entity: Entity, header: Header) -> Any:
+    result = message_class("vision_msgs/msg/ObjectHypothesisWithPose")()
+    result.hypothesis.class_id, result.hypothesis.score = entity.role.label, float(entity.score)
+    return message_class(f"vision_msgs/msg/{kind}")(header=header, id=str(entity.id), results=[result])
