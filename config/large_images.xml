@@ -1,8 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
-  Lets Fast DDS pass whole images through shared memory. The camera's process needs it, not the node's:
-    export FASTRTPS_DEFAULT_PROFILES_FILE=$(ros2 pkg prefix hoi_perception)/share/hoi_perception/config/large_images.xml
-  Each process that reads it takes 64 MB of /dev/shm. docs/cameras.md says when to use it.
+  Lets Fast DDS pass whole images through shared memory. The camera's process needs it, not the node's.
+  Each process that reads it takes 64 MB of /dev/shm. docs/cameras.md says when and how to use it.
 -->
 <profiles xmlns="http://www.eprosima.com">
   <transport_descriptors>

@@ -12,7 +12,7 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from .errors import first_line
+from .errors import HoiError, first_line
 from .settings import ASSETS
 
 LIBRARIES = "numpy", "cv2", "scipy", "av", "pydantic", "rosbags.typesys", "safetensors", "torch"
@@ -39,7 +39,8 @@ def findings() -> Iterator[tuple[str, Finding]]:
         "ROS": _ros,
         "GPU": _gpu,
         "Providers": _providers,
-        "Weights": _weights,
+        "Lite weights": _lite,
+        "Official weights": _official,
     }
     for subject, check in checks.items():
         try:
@@ -136,11 +137,8 @@ def _providers() -> Iterator[Finding]:
         yield Finding(Verdict.OK, f"ONNX Runtime, which is not used, lists {listed}")
 
 
-def _weights() -> Iterator[Finding]:
+def _lite() -> Iterator[Finding]:
     from .detection import Detector
-    from .detection.catalogue import official_path
-    from .detection.weights import read_weights
-    from .errors import HoiError
     from .media.video import Video
 
     if Detector.load("lite").detect(next(iter(Video(ASSETS / "cup.mp4"))).rgb).links:
@@ -149,6 +147,12 @@ def _weights() -> Iterator[Finding]:
         yield Finding(
             Verdict.PROBLEM, "lite runs, but misses the cup in the bundled clip", "try precision fp32"
         )
+
+
+def _official() -> Iterator[Finding]:
+    from .detection.catalogue import official_path
+    from .detection.weights import read_weights
+
     if not official_path().exists():
         yield Finding(
             Verdict.NOTE, "official is not downloaded", "for the accurate model, run: hoi download official"

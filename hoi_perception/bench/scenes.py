@@ -1,10 +1,13 @@
 """Hands and what they hold, as solids. The axes are a level camera's: x right, y down, z forward."""
 
-import numpy as np
+from dataclasses import replace
 
-from ..geometry import Camera
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..geometry import Camera, Pose
 from ..graph import Entity, Graph, Link, LinkKind, Role, Vector3
-from .render import Solid, View
+from .render import Solid, View, render
 
 VGA = Camera(640, 480, 600, 600, 319.5, 239.5)
 SKIN, SLEEVE = (224, 172, 140), (60, 70, 110)
@@ -27,6 +30,36 @@ def held_object(
         *fingers,
         Solid("arm", (edge + side * 0.24, y + 0.02, z), (0.17, 0.032, 0.032), SLEEVE),
     ]
+
+
+def block(owner: str, centre: Vector3, half: Vector3) -> Solid:
+    return Solid(owner, centre, half, (150, 120, 90), round=False)
+
+
+def looking_down(degrees: float) -> Pose:
+    """At the point 1 m ahead, from 1 m away."""
+    rotation, ahead = Rotation.from_euler("x", -degrees, degrees=True).as_matrix(), np.array([0.0, 0, 1])
+    return Pose("world", rotation, ahead - rotation @ ahead)
+
+
+def random_view(random: np.random.Generator) -> View:
+    """A held thing of 4 to 18 cm at 1 m: free, on a table, before a body or a near wall, or behind a pole."""
+    x, y, degree = random.uniform([-0.25, -0.15, 0], [0.25, 0.15, 1]).tolist()
+    width, height, depth = random.uniform(0.02, 0.09, 3).tolist()
+    held, *hand = held_object(
+        (x, y, 1), (width, height, depth), random.random() < 0.5, int(random.choice([-1, 1]))
+    )
+    setting = [
+        WALL,
+        block("table", (0, y + height + 0.1, 1), (2, 0.1, 1)),
+        Solid("body", (x, 0, 1.3 + depth + 0.1 * degree), (0.2, 0.35, 0.15), (150, 40, 40)),
+        block("near wall", (0, 0, 1.1 + depth + 0.2 * degree), (9, 9, 0.1)),
+        block("pole", (0.8 * x, 0, 0.8), (0.003 + 0.01 * degree, 1, 0.01)),
+    ][random.integers(5)]
+    held = replace(held, colour=tuple(random.integers(0, 256, 3).tolist()))
+    pose = looking_down(10 + 60 * degree) if setting.owner == "table" else None
+    view = render([WALL, setting, held, *hand], VGA, pose)
+    return view if min(view.masks["hand"].sum(), view.masks["object"].sum()) >= 200 else random_view(random)
 
 
 def true_graph(view: View, random: np.random.Generator, jitter: float = 0.02) -> Graph:

@@ -16,18 +16,21 @@ from ..settings import AUTO, HELP, Precision
 class Part(str, Enum):
     model = "model"
     pipeline = "pipeline"
+    geometry = "geometry"
     node = "node"
 
 
 def bench(
-    parts: Annotated[list[Part] | None, Argument(help="What to time.", show_default="all")] = None,
+    parts: Annotated[list[Part] | None, Argument(help="What to measure.", show_default="all")] = None,
     model: Annotated[str, Option(help=HELP["model"])] = AUTO,
     device: Annotated[str, Option(help=HELP["device"])] = AUTO,
     precision: Annotated[Precision, Option(help=HELP["precision"])] = AUTO,
+    segmenter: Annotated[str, Option(help="Also score the geometry with this segmenter.")] = "",
     out: Annotated[Path | None, Option(help="A .json file for the figures.")] = None,
 ) -> None:
-    """Time the model, tracking and 3D, and the node. Run it on a quiet machine."""
+    """Time the model, tracking, 3D and the node, and score 3D on rendered scenes. Use a quiet machine."""
     from ..bench import stages
+    from ..bench.accuracy import score_geometry
 
     if out:
         if out.suffix.lower() != ".json" or out.is_dir():
@@ -37,6 +40,7 @@ def bench(
     runs = {
         Part.model: stages.time_model(model, device, precision),
         Part.pipeline: stages.time_tracking_and_3d(),
+        Part.geometry: score_geometry(segmenter, device),
         Part.node: stages.time_node(),
     }
     results: dict[str, list[stages.Row]] = {}

@@ -16,8 +16,12 @@ BIN = 0.015  # of the logarithm of depth
 BINS = math.ceil(math.log(FARTHEST / NEAREST) / BIN) + 2
 STRAY_SHARE = 0.012
 """A bin with less than this share of the fullest holds only pixels that an edge has smeared."""
+LEAST_SAMPLES = 12
 LEAST_SHARE = 0.03
-"""An entity must fill this much of its box."""
+"""An entity stands out from a plane if this much of its box does."""
+FLANK_BINS = 3
+"""A flank seen nearly edge-on leaves gaps of up to this many bins between its samples."""
+BACKGROUND_SPILL = 0.2
 SHARED_WEIGHT = 0.25  # of a sample that lies in another box too
 OBJECT_SPILL, HAND_SPILL = 0.1, 0.3
 """The share of the ring at which a layer's claim falls by a factor of e. A hand goes on as an arm."""
@@ -36,6 +40,16 @@ class Layer(NamedTuple):
     far: float
     planes: Floats  # (n, 3), to be left out
     noise: Floats
+
+
+class _Run(NamedTuple):
+    """Neighbouring bins that are all filled."""
+
+    start: int
+    end: int
+    samples: float
+    mass: float
+    spill: float  # the share of the ring at these depths
 
 
 def find_layers(
@@ -75,23 +89,28 @@ def find_layers(
 
     layers: list[Layer | None] = []
     for row, subject in enumerate(subjects):
-        claims = []
-        for start, end in (np.flatnonzero(filled[row, 1:] != filled[row, :-1]) + 1).reshape(-1, 2).tolist():
-            spilt = spill[row, start:end].sum() / ring_size[row]
-            if counts[row, start:end].sum() >= LEAST_SHARE * ACROSS**2 / 2 and not (
-                hollow[row] and spilt > 0.2
-            ):
-                fall = math.exp(-spilt / (HAND_SPILL if subject.is_hand else OBJECT_SPILL))
-                claims.append((mass[row, start:end].sum() * fall, _depth(start - 0.3), _depth(end + 0.3)))
-        least, (nearest, farthest) = FAMILIAR_SHARE * max(claims, default=[0])[0], subject.expected
-        claims = [
-            claim for claim in claims if claim[0] >= least and claim[1] < farthest and claim[2] > nearest
-        ]
+        edges = np.flatnonzero(filled[row, 1:] != filled[row, :-1]) + 1
+        sums = np.add.reduceat(np.stack([counts[row], mass[row], spill[row] / ring_size[row]]), edges, axis=1)
+        runs = [_Run(*run) for run in zip(edges[::2].tolist(), edges[1::2].tolist(), *sums[:, ::2].tolist(), strict=True)]
+        span = _choose([run for run in runs if not (hollow[row] and run.spill > BACKGROUND_SPILL)], subject)
         found = planes.coefficients[row]
-        layers.append(
-            Layer(*max(claims)[1:], found[found[:, 0] == found[:, 0]], planes.noise[row]) if claims else None
-        )
+        layers.append(span and Layer(*span, found[found[:, 0] == found[:, 0]], planes.noise[row]))
     return layers
+
+
+def _choose(runs: list[_Run], subject: Subject) -> tuple[float, float] | None:
+    """The depths of the run with the best claim, and of the steep flanks behind it."""
+    scale, (nearest, farthest) = HAND_SPILL if subject.is_hand else OBJECT_SPILL, subject.expected
+    claims = {run: run.mass * math.exp(-run.spill / scale) for run in runs if run.samples >= LEAST_SAMPLES}
+    reachable = [run for run in claims if _depth(run.start) < farthest and _depth(run.end) > nearest]
+    best = max(reachable, key=claims.__getitem__, default=None)
+    if best is None or claims[best] < FAMILIAR_SHARE * max(claims.values()):
+        return None
+    end = best.end
+    for run in claims:
+        if 0 < run.start - end <= FLANK_BINS and not run.spill:
+            end = run.end
+    return _depth(best.start - 0.3), _depth(end + 0.3)
 
 
 def _bins(z: Floats) -> NDArray[np.intp]:

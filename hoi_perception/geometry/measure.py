@@ -75,22 +75,24 @@ def measure(
 
     claimed = np.zeros((len(each), ACROSS, ACROSS), bool)
     for index, patch in segments.patches.items():
+        if not patch.mask.size:
+            continue
         labels = segments.labels[patch.window]
-        doubtful = labels != 0
         if hands[index]:
-            doubtful[:] = False
+            np.copyto(labels, index + 1, where=patch.mask)
         else:
+            # Sensors smear an edge, so a pixel beside another surface may lie between the two.
+            doubtful = (labels != 0) | _widen(~patch.mask & (patch.z == patch.z), 1)
             for hand in np.flatnonzero(hands).tolist():
                 part = patch.part(window(zones[hand].tolist(), (height, width)))
                 near = (patch.z[part] > reach[hand][0]) & (patch.z[part] < reach[hand][1])
                 if outlines is not None and hand in segments.patches and near.size:
                     near &= _widen(outlines[hand], OUTLINE_MARGIN * sizes[hand])[patch.window][part]
                 doubtful[part] |= near
-        np.copyto(labels, index + 1, where=patch.mask)
-        np.copyto(labels, UNCERTAIN, where=patch.mask & doubtful)
-        if patch.mask.size:
-            rows, columns = (p[index].ravel() - w.start for p, w in zip(pixels, patch.window, strict=True))
-            claimed[index] = patch.mask.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+            np.copyto(labels, index + 1, where=patch.mask)
+            np.copyto(labels, UNCERTAIN, where=patch.mask & doubtful)
+        rows, columns = (p[index].ravel() - w.start for p, w in zip(pixels, patch.window, strict=True))
+        claimed[index] = patch.mask.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
 
     z = samples.z[:, INSIDE]
     own = claimed.reshape(z.shape) & (z == z)

@@ -73,8 +73,8 @@ def features(rgb: Rgb, z: Floats) -> Floats:
 
 @dataclass
 class Segments:
-    """`labels` is on the depth picture's grid: 0 for the background, UNCERTAIN where a finger cannot be
-    told from an object, and else 1 + the entity's index in the graph's hands followed by its objects.
+    """`labels` is on the depth picture's grid: 0 for the background, UNCERTAIN at an object's edge and
+    where it may be a finger, and else 1 + the entity's index in the graph's hands followed by its objects.
     """
 
     labels: NDArray[np.uint16]

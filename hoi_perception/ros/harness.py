@@ -64,8 +64,8 @@ def harness(command: Sequence[str | Path], *arguments: str, profile: Path | None
     """`arguments` follow --ros-args. A Fast DDS `profile` counts only if this process has not used ROS."""
     isolate()
     if profile:
-        for prefix in ("FASTDDS", "FASTRTPS"):  # from Kilted on, and before
-            os.environ[f"{prefix}_DEFAULT_PROFILES_FILE"] = str(profile)
+        renamed = Path(get_package_prefix("rclpy"), "share", "fastdds").exists()  # from Kilted on
+        os.environ[f"{'FASTDDS' if renamed else 'FASTRTPS'}_DEFAULT_PROFILES_FILE"] = str(profile)
     namespace = f"/hoi_{os.getpid()}"
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("camera", namespace=namespace)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from rclpy.node import Node
+from rclpy.node import Node, SubscriptionEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -54,8 +54,10 @@ class MatchedSubscription:
         if self._subscription is None:
             kind, reliability, durability = self._terms
             qos = QoSProfile(depth=QUEUE, reliability=reliability, durability=durability)
+            # rclpy would warn that nothing will come, a moment before `match` sees to it.
+            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
             self._subscription = self._node.create_subscription(
-                self._kinds[kind], self._topic, self._take, qos
+                self._kinds[kind], self._topic, self._take, qos, event_callbacks=quiet
             )
 
     def why_silent(self) -> str:
