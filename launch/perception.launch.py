@@ -60,6 +60,10 @@ def node(given: dict[str, str]) -> Node:
     if given["bag"]:
         values["use_sim_time"] = True
     if given["cameras"]:
+        if given["depth"] or given["camera_info"] or given["image"] != "image":
+            raise ValueError(
+                "with cameras, set each one's topics in params_file, and use_depth:=true for depth"
+            )
         values["cameras"] = re.findall(r"[^\s,\[\]'\"]+", given["cameras"])
     for name, (kind, _) in PARAMETERS.items():
         if given[name]:

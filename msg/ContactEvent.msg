@@ -4,7 +4,7 @@ uint8 BEGAN=0
 uint8 RELEASED=1  # the two were seen to part
 uint8 LOST=2      # any other ending: occlusion, a silent camera, a restart
 
-std_msgs/Header header         # of the frame that confirmed the change
+std_msgs/Header header         # of the frame that confirmed the change, or of the last before a silence
 uint32 epoch
 uint8 kind
 Link link

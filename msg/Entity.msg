@@ -4,7 +4,7 @@ uint8 ROLE_HAND=0
 uint8 ROLE_FIRST_OBJECT=1   # touched by a hand
 uint8 ROLE_SECOND_OBJECT=2  # acted on by a held tool
 
-uint32 id       # from 1, shared by hands and objects, never reused while the node stays configured
+uint32 id       # from 1, shared by hands and objects, never reused within an epoch
 uint8 role      # an object may change role and keep its id
 float32 score   # smoothed, from 0 to 1
 Box box         # smoothed

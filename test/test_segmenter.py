@@ -13,7 +13,11 @@ from hoi_perception.errors import HoiError
 def test_it_prompts_the_model_as_its_own_processor_does(tmp_path, cup_frames, monkeypatch):
     monkeypatch.setattr("hoi_perception.detection.hardware.has_fast_bf16", lambda device: False)
     torch.manual_seed(0)
-    backbone = {"model_type": "sam2_hiera_det_model", "blocks_per_stage": [1, 1, 1, 1], "global_attention_blocks": []}
+    backbone = {
+        "model_type": "sam2_hiera_det_model",
+        "blocks_per_stage": [1, 1, 1, 1],
+        "global_attention_blocks": [],
+    }
     network = Sam2Model(Sam2Config(vision_config={"backbone_config": backbone})).eval()
     network.save_pretrained(tmp_path)
     segmenter, rgb, boxes = (

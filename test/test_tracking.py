@@ -110,6 +110,11 @@ def test_one_object_reported_in_both_roles_is_one_entity():
     assert (len(graph.entities), held(graph)) == (2, [(1, 2)])
 
 
+def test_a_held_object_stays_held_though_it_scores_higher_as_a_target():
+    both = (*holding().entities, Entity(Role.SECOND_OBJECT, holding().entities[1].box, 0.99))
+    assert held(track([Graph(640, 480, both, holding().links)])[0]) == [(1, 2)]
+
+
 def test_hands_that_cross_keep_their_ids():
     graphs = track(
         [Graph(640, 480, (thing(Role.HAND, x), thing(Role.HAND, 500 - x, 230))) for x in range(0, 500, 10)]

@@ -91,7 +91,10 @@ def find_layers(
     for row, subject in enumerate(subjects):
         edges = np.flatnonzero(filled[row, 1:] != filled[row, :-1]) + 1
         sums = np.add.reduceat(np.stack([counts[row], mass[row], spill[row] / ring_size[row]]), edges, axis=1)
-        runs = [_Run(*run) for run in zip(edges[::2].tolist(), edges[1::2].tolist(), *sums[:, ::2].tolist(), strict=True)]
+        runs = [
+            _Run(*run)
+            for run in zip(edges[::2].tolist(), edges[1::2].tolist(), *sums[:, ::2].tolist(), strict=True)
+        ]
         span = _choose([run for run in runs if not (hollow[row] and run.spill > BACKGROUND_SPILL)], subject)
         found = planes.coefficients[row]
         layers.append(span and Layer(*span, found[found[:, 0] == found[:, 0]], planes.noise[row]))

@@ -26,7 +26,7 @@ def _files(out: Path, source: Source, folder: bool) -> list[Path]:
     if not folder:
         return [out]
     if not isinstance(source, Stills):
-        return [out / (source.path.resolve().stem + suffix) for suffix in (".json", ".mp4")]
+        return [out / (source.path.absolute().stem + suffix) for suffix in (".json", ".mp4")]
     return [out / "predictions.json", *(out / file.name for file in source.files)]
 
 

@@ -14,7 +14,7 @@ from ..media.pairing import Rate
 
 logger = logging.getLogger(__name__)
 
-WINDOW = 5 * SECOND
+WINDOW = STALLED = 5 * SECOND
 MAX_SAMPLES, MAX_CAUSES = 1000, 100
 REPORTED_DEPTH_SHARE = 0.5
 """Depth that is missing from fewer of the recent graphs is no cause for a warning."""
@@ -64,6 +64,11 @@ class Health:
         warnings = list(silences)
         if details.total() > REPORTED_DEPTH_SHARE * len(recent):
             warnings.append(f"3D is degraded: {details.most_common(1)[0][0]}.")
+            self._tell_once(logging.WARNING, warnings[-1])
+        graph_at, latency, _ = recent[-1] if recent else (self._started_at, 0, "")
+        unanswered = next((at for at in self._received.copy() if at > graph_at), now)
+        if now - unanswered > max(STALLED, 3 * latency) and not self._error:
+            warnings.append("Images arrive, but the model has not answered for a long time.")
             self._tell_once(logging.WARNING, warnings[-1])
         values = {
             "received_hz": f"{self._rate(self._received.copy(), now):.1f}",

@@ -10,7 +10,7 @@ from ..media.pairing import Capture
 from .camera import Camera
 
 IDLE_SECONDS = 0.1
-DUE_SHARE, MAX_DUE_SECONDS = 0.3, 0.012
+DUE_SHARE, MAX_DUE_SECONDS = 0.45, 0.016
 """When frames are being skipped anyway, one that is due this soon is worth waiting for."""
 
 

@@ -43,7 +43,8 @@ def merge_duplicates(graph: Graph) -> tuple[dict[int, Entity], list[int]]:
         entity = entities[index]
         chosen = stands_for[index] = next((other for other in distinct if twins(index, other)), index)
         kept = distinct.setdefault(chosen, entity)
-        if entity.role == kept.role and size(entity.box) > size(kept.box):
+        is_whole = entity.role == kept.role and size(entity.box) > size(kept.box)
+        if is_whole or (entity.role < kept.role and holders[index]):  # Being held outranks being a target.
             distinct[chosen] = replace(entity, score=kept.score)
     return dict(sorted(distinct.items())), stands_for
 

@@ -16,6 +16,7 @@ from sensor_msgs.msg import Image
 from hoi_perception.media.graph_messages import from_time
 from hoi_perception.media.image_messages import decode_image
 from hoi_perception.media.video import Video
+from hoi_perception.ros.harness import node_executable
 from hoi_perception.ros.parameters import Settings
 
 
@@ -168,7 +169,7 @@ def test_it_stops_quietly_in_the_middle_of_an_endless_frame(rig, stop):
         )
     )
     rig.camera()
-    rig.stream(GREY, lambda: "working" in rig.read_log())
+    rig.stream(GREY, lambda: ("working" if stop == signal.SIGINT else "has not answered") in rig.read_log())
     rig.process.send_signal(stop)
     assert rig.process.wait(30) == 0
     assert not re.search("Traceback|ERROR", rig.read_log())
@@ -181,6 +182,13 @@ def test_it_stops_quietly_while_starting(rig, delay):
     rig.process.terminate()
     assert rig.process.wait(30) == 0
     assert not re.search("Traceback|ERROR", rig.read_log())
+
+
+def test_a_missing_module_is_reported_with_the_interpreter(rig):
+    program = f"import runpy, sys; sys.modules['scipy'] = None; runpy.run_path('{node_executable()}')"
+    rig.run(sys.executable, "-c", program)
+    assert rig.process.wait(90) == 1
+    assert rig.read_log().startswith(f"hoi_node: {sys.executable} has no module 'scipy")
 
 
 def test_a_failing_model_is_reported_and_a_hopeless_one_ends_the_node(rig):

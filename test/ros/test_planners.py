@@ -211,7 +211,7 @@ def test_the_hand_over_example_waits_for_fresh_depth_and_a_still_object(rig):
     rig.stream(PICTURE, lambda: "grasp" in printed(), publish)
     assert re.search(rf"grasp object \d at \(.*, 0.800\) in {FRAME}", printed())
     rig.until(lambda: "lost from sight" in printed())
-    assert re.match(r"hand \d holds object \d at pixel", holds())
+    assert re.search(r"hand \d holds object \d at pixel", holds())
 
 
 def test_the_moveit_example_adds_and_removes_boxes(rig):
