@@ -7,5 +7,5 @@ ROOTS = {"hoi_perception": ".", "hoi_evaluation": "evaluation", "hoi_training": 
 setup(
     packages=[found for name, root in ROOTS.items() for found in find_packages(root, include=[f"{name}*"])],
     package_dir={name: f"{root}/{name}".removeprefix("./") for name, root in ROOTS.items()},
-    package_data={"": ["py.typed", "assets/*", "assets/msg/*"]},
+    package_data={"": ["py.typed", "assets/*", "assets/msg/*", "*.jinja"]},
 )

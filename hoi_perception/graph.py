@@ -4,7 +4,8 @@ Boxes are corner pixels of the source image. Times are integer nanoseconds on th
 Lengths are metres along the camera's axes: x to the right, y down and z forward.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -143,6 +144,24 @@ class Graph:
     def ends(self, link: Link) -> tuple[Entity, Entity]:
         """The hand and its object, or the tool and its target."""
         return self.entities[link.source], self.entities[link.target]
+
+    def keep(self, wanted: Callable[[Entity], bool]) -> "Graph":
+        """With only these entities, and the links between them."""
+        kept = [position for position, entity in enumerate(self.entities) if wanted(entity)]
+        if len(kept) == len(self.entities):
+            return self
+        index = {old: new for new, old in enumerate(kept)}
+        links = tuple(
+            replace(link, source=index[link.source], target=index[link.target])
+            for link in self.links
+            if link.source in index and link.target in index
+        )
+        return replace(self, entities=tuple([self.entities[position] for position in kept]), links=links)
+
+    def sightings(self, least_score: float) -> "Graph":
+        """What the model really found. An earlier tracker's guesses are left out."""
+        found = self.keep(lambda entity: entity.observed and entity.score >= least_score)
+        return replace(found, links=tuple([link for link in found.links if link.observed]))
 
     def boxes(self) -> NDArray[np.float64]:
         """The entities' boxes as an (N, 4) array."""

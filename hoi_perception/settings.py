@@ -1,5 +1,6 @@
 """The choices that the command line, the node and Python callers share. Imports nothing heavy."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -35,6 +36,11 @@ class Timing:
             check_range(name, seconds, 0, MAX_SECONDS)
         if self.coast_time > self.memory_time:
             raise HoiError(f"coast_time ({self.coast_time}) must not exceed memory_time ({self.memory_time})")
+
+
+def cache_folder() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("HOI_CACHE") or user_cache / "hoi_perception")
 
 
 def check_range(name: str, value: float | None, least: float, most: float) -> None:

@@ -1,27 +1,9 @@
-"""`hoi smooth`, and the video metrics that judge it."""
+"""`hoi smooth`."""
 
-import gzip
 import json
 
-import numpy as np
 import pytest
-from parity_cases import shared_file
-
-from hoi_evaluation.tubes import Tube
-from hoi_evaluation.video import Clip, frame_ap, ltc, video_ap
-
-HAND = {"box": [100, 200, 200, 300], "score": 0.9, "class_id": 0, "class_name": "hand"}
-CUP = {"box": [150, 200, 250, 300], "score": 0.6, "class_id": 1, "class_name": "firstobject"}
-HOLD = {"detections": [HAND, CUP], "hf": [{"a": 0, "b": 1, "prob": 0.9}], "fs": []}
-NOTHING = {"detections": [], "hf": [], "fs": []}
-
-
-def demo_file(records, fps=30, stride=1, **changes):
-    frames = [
-        {"frame_idx": n, "processed": n % stride == 0, **records[n - n % stride]} for n in range(len(records))
-    ]
-    head = {"type": "video", "video_path": "a.mp4", "fps": fps, "width": 640, "height": 480, "score_thr": 0.3}
-    return json.dumps(head | {"frame_stride": stride, "frames": frames} | changes)
+from evaluation_cases import CUP, HAND, HOLD, NOTHING, demo_file, evaluate, golden_videos
 
 
 def smoothed(hoi, tmp_path, text, *options):
@@ -92,50 +74,14 @@ def test_it_never_writes_over_its_input(hoi, tmp_path, out):
     assert "would be overwritten" in hoi("smooth", "in.json", "--out", out).stderr
 
 
-@pytest.fixture(scope="module")
-def golden():
-    folder = shared_file("benchmarks/golden/video_768")
-    truth, found = (
-        json.loads(gzip.decompress((folder / f"{name}.json.gz").read_bytes()))
-        for name in ("ground_truth", "detections")
+def test_smoothing_doubles_video_ap_and_keeps_frame_ap(hoi, tmp_path):
+    truth, found = golden_videos("video_768", tmp_path)
+    assert hoi("smooth", found, "--out", "smooth", "--score-threshold", 0.05).returncode == 0
+    before, after = (
+        evaluate(hoi, tmp_path, "video", "--truth", truth, "--predictions", p) for p in (found, "smooth")
     )
-    rows = [[[] for _ in range(clip["n_frames"])] for clip in truth]
-    for detection in found:
-        rows[detection["video"]][detection["frame"]].append([*detection["box"], detection["score"]])
-    tubes = [[Tube(tube["first_frame"], np.array(tube["boxes"])) for tube in clip["tubes"]] for clip in truth]
-    clips = [
-        Clip(t, [np.reshape(frame, (-1, 5)) for frame in frames])
-        for t, frames in zip(tubes, rows, strict=True)
-    ]
-    return clips, json.loads((folder / "expected.json").read_text())
-
-
-def test_video_metrics_match_the_reference_evaluator(golden):
-    clips, expected = golden
-    assert video_ap(clips) == pytest.approx(expected["video_ap"]["0.5"], abs=1e-6)
-    for threshold, values in expected["derived_ltc"].items():
-        assert ltc(clips, float(threshold)) == pytest.approx(values["over_clip_frames"], abs=1e-6)
-
-
-def test_smoothing_doubles_video_ap_and_keeps_frame_ap(hoi, tmp_path, golden):
-    raw, _ = golden
-    (tmp_path / "raw").mkdir()
-    for number, clip in enumerate(raw):
-        records = [
-            NOTHING | {"detections": [CUP | {"box": row[:4], "score": row[4]} for row in rows.tolist()]}
-            for rows in clip.frames
-        ]
-        (tmp_path / "raw" / f"{number:03}.json").write_text(demo_file(records))
-    assert hoi("smooth", "raw", "--out", "smooth", "--score-threshold", 0.05).returncode == 0
-    steady = []
-    for clip, file in zip(raw, sorted((tmp_path / "smooth").iterdir()), strict=True):
-        frames = json.loads(file.read_text())["frames"]
-        rows = [
-            np.reshape([[*d["box"], d["score"]] for d in frame["detections"]], (-1, 5)) for frame in frames
-        ]
-        steady.append(Clip(clip.truth, rows))
-    before, after = ([metric(clips) for metric in (video_ap, frame_ap, ltc)] for clips in (raw, steady))
-    print("Video-AP, Frame-AP and LTC:", before, "become", after)
-    assert after[0] >= 2 * before[0]
-    assert after[1] >= before[1]
-    assert after[2] > before[2]
+    assert before["video_ap"] == pytest.approx(0.364033, abs=1e-6)
+    assert after["video_ap"] >= 2 * before["video_ap"]
+    assert after["frame_ap"] >= before["frame_ap"]
+    assert after["ltc"] > before["ltc"]
+    assert after["flickers_per_minute"] < before["flickers_per_minute"]

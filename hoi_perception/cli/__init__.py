@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-from importlib.metadata import distributions
 
 import typer
 
@@ -14,25 +13,32 @@ from .demo import demo
 from .detect import detect
 from .doctor import doctor
 from .download import download
+from .plugins import plugins
 from .smooth import smooth
 
-PLUGINS = "hoi_perception.commands"
+GROUPS = {"evaluate": "Score a model or its predictions.", "data": "Tools for datasets."}
 
 
-def make_app() -> typer.Typer:
-    app = typer.Typer(
-        help="Hands, what they hold, and what held tools act on.",
+def _group(text: str) -> typer.Typer:
+    return typer.Typer(
+        help=text,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+
+def make_app() -> typer.Typer:
+    app, groups = _group("Hands, what they hold, and what held tools act on."), {}
     for command in (detect, smooth, download, demo, bench, doctor):
         app.command()(command)
-    # Not entry_points(): it takes one distribution per name, and a ROS build's empty one hides pip's.
-    plugins = {p.name: p for found in distributions() for p in found.entry_points.select(group=PLUGINS)}
-    for name, plugin in plugins.items():
-        app.command(name)(plugin.load())
+    for name, text in GROUPS.items():
+        groups[name] = _group(text)
+        app.add_typer(groups[name], name=name)
+    for name, plugin in plugins("commands").items():  # "data.stats" is `hoi data stats`.
+        group, _, name = name.rpartition(".")
+        groups.get(group, app).command(name)(plugin.load())
     return app
 
 
@@ -46,5 +52,8 @@ def main() -> None:
         make_app()(prog_name="hoi")
     except HoiError as error:
         sys.exit(f"hoi: error: {error}")
+    except ModuleNotFoundError as error:
+        extra = "train" if sys.argv[1:2] == ["train"] else "evaluate"
+        sys.exit(f"hoi: error: this needs '{error.name}'; in the checkout, run: pip install '.[{extra}]'")
     except OSError as error:
         sys.exit(f"hoi: error: {f'{error.filename}: ' if error.filename else ''}{first_line(error)}")

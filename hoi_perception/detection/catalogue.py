@@ -1,11 +1,10 @@
 """What the names `lite`, `official` and `auto` stand for."""
 
 import logging
-import os
 from pathlib import Path
 
 from ..errors import HoiError
-from ..settings import ASSETS, AUTO
+from ..settings import ASSETS, AUTO, cache_folder
 
 logger = logging.getLogger(__name__)
 
@@ -14,8 +13,7 @@ LITE_PATH = ASSETS / "lite.safetensors"
 
 def official_path() -> Path:
     """Where `hoi download official` keeps the weights."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("HOI_CACHE") or user_cache / "hoi_perception") / "official.safetensors"
+    return cache_folder() / "official.safetensors"
 
 
 def find_model(model: str | Path, on_cuda: bool) -> tuple[str, Path]:

@@ -2,9 +2,10 @@
 
 import logging
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
+from torch import Tensor
 
 from ..errors import HoiError
 from ..graph import Entity, Graph, Link, LinkKind, Rgb, Role
@@ -17,6 +18,16 @@ from .torch_backend import TorchBackend
 from .weights import Tuning, build_network, read_weights
 
 logger = logging.getLogger(__name__)
+
+
+class Queries(NamedTuple):
+    """The network's answer for one picture."""
+
+    width: int
+    height: int
+    scores: post.Floats  # (Q, 3)
+    boxes: post.Floats  # (Q, 4), as cx, cy, w, h in fractions of the picture
+    descriptors: Tensor
 
 
 class Detector:
@@ -93,18 +104,25 @@ class Detector:
 
     def detect(self, rgb: Rgb, *, stream: bool = False, score_threshold: float | None = None) -> Graph:
         """Take uint8 RGB, (height, width, 3). `stream` selects the link thresholds for video."""
+        return self.graph(self.queries(rgb), self.postprocess, stream, score_threshold)
+
+    def queries(self, rgb: Rgb, long_side: int | None = None) -> Queries:
         rgb = np.asarray(rgb)
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
             raise HoiError(f"a picture must be uint8 RGB (height, width, 3), not {rgb.dtype} {rgb.shape}")
-        threshold = self.score_threshold if score_threshold is None else score_threshold
-        height, width = rgb.shape[:2]
-        resized, padded = resize(rgb, self.long_side, self.runner.network.architecture)
+        resized, padded = resize(rgb, long_side or self.long_side, self.runner.network.architecture)
         scores, boxes, descriptors = self.runner.predict(resized, padded)
         if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
             raise HoiError(f"'{self.name}' gave numbers that are not finite in {self.runner.precision}")
+        return Queries(rgb.shape[1], rgb.shape[0], scores, boxes, descriptors)
 
+    def graph(
+        self, queries: Queries, postprocess: Postprocess, stream: bool, score_threshold: float | None = None
+    ) -> Graph:
+        width, height, scores, boxes, descriptors = queries
+        threshold = self.score_threshold if score_threshold is None else score_threshold
         links: tuple[Link, ...] = ()
-        if self.postprocess == "benchmark":
+        if postprocess == "benchmark":
             found = post.benchmark(scores, boxes, (height, width), threshold)
         else:
             found = post.live(scores, boxes, (height, width), threshold)

@@ -143,6 +143,13 @@ def graph_from_message(message: Message) -> Graph:
     )
 
 
+def event_from_message(message: Message) -> ContactEvent:
+    k = message.link
+    link = k.source_id, k.target_id, LinkKind(k.kind), k.score, from_time(k.since)
+    times = from_time(message.onset), from_time(message.header.stamp)
+    return ContactEvent(EventKind(message.kind), *link, *times, message.epoch, message.other_hand_id or None)
+
+
 def _entity(e: Message) -> Entity:
     position, velocity, *box = (
         (v.x, v.y, v.z) for v in (e.position, e.velocity, e.box_3d.center, e.box_3d.size)

@@ -26,7 +26,7 @@ def smooth_file(source: Path, out: Path, score_threshold: float | None, timing: 
             if processed:
                 recorded = record.get("recorded")
                 arrived = round(recorded * SECOND) if isinstance(recorded, float) else None
-                found = _observations(graph, KEEP_SHARE * threshold)
+                found = graph.sightings(KEEP_SHARE * threshold)
                 last = tracker.update(found, graph.stamp or 0, threshold, arrived=arrived)
                 yield record, last
             else:
@@ -36,18 +36,6 @@ def smooth_file(source: Path, out: Path, score_threshold: float | None, timing: 
         for record, graph in with_last_events(tracked(), tracker.reset):
             record.pop("events", None)
             write(record | graph_record(graph))
-
-
-def _observations(graph: Graph, least_score: float) -> Graph:
-    """What the model really found. An earlier tracker's guesses are left out."""
-    kept = [n for n, entity in enumerate(graph.entities) if entity.observed and entity.score >= least_score]
-    index = {old: new for new, old in enumerate(kept)}
-    links = tuple(
-        replace(link, source=index[link.source], target=index[link.target])
-        for link in graph.links
-        if link.observed and link.source in index and link.target in index
-    )
-    return replace(graph, entities=tuple(graph.entities[n] for n in kept), links=links)
 
 
 def _repeated(graph: Graph, stamp: int | None) -> Graph:

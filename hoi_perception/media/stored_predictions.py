@@ -4,12 +4,24 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from ..errors import HoiError, first_line
-from ..graph import LINK_KINDS, SECOND, DepthStatus, Entity, Graph, Link, Placement, Role
+from ..graph import (
+    LINK_KINDS,
+    SECOND,
+    ContactEvent,
+    DepthStatus,
+    Entity,
+    EventKind,
+    Graph,
+    Link,
+    LinkKind,
+    Placement,
+    Role,
+)
 from .predictions import FORMAT_VERSION, LINK_KEYS, Record
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -47,10 +59,23 @@ class _Link(BaseModel):
     since: Seconds | None = None
 
 
+class _Event(BaseModel):
+    kind: Literal["began", "released", "lost"]
+    link: Literal["hf", "fs"]
+    source_id: int
+    target_id: int
+    other_hand_id: int | None = None
+    epoch: int = 0
+    since: Seconds
+    onset: Seconds
+    stamp: Seconds
+
+
 class _Picture(BaseModel):
     detections: Annotated[list[_Detection], Field(max_length=MAX_DETECTIONS)]
     hf: list[_Link] = []
     fs: list[_Link] = []
+    events: list[_Event] = []
     width: int | None = None
     height: int | None = None
     frame_idx: Annotated[int, Field(ge=0, le=10**10)] | None = None
@@ -137,6 +162,7 @@ class StoredPredictions:
             self._stamp(picture, index) if self.is_video else None,
             picture.epoch,
             self._head.model,
+            tuple(map(_event, picture.events)),
             depth_status=DepthStatus[picture.depth_status.upper()],
             depth_detail=picture.depth_detail,
             motion_frame=picture.motion_frame,
@@ -149,6 +175,13 @@ class StoredPredictions:
         if not self._head.fps:
             raise HoiError("has no stamp, and the file no fps, so its time is unknown")
         return round((index if picture.frame_idx is None else picture.frame_idx) / self._head.fps * SECOND)
+
+
+def _event(found: _Event) -> ContactEvent:
+    kind = LinkKind(list(LINK_KEYS.values()).index(found.link))
+    since, onset, stamp = (round(time * SECOND) for time in (found.since, found.onset, found.stamp))
+    link = found.source_id, found.target_id, kind, 1.0, since
+    return ContactEvent(EventKind[found.kind.upper()], *link, onset, stamp, found.epoch, found.other_hand_id)
 
 
 def _entity(found: _Detection) -> Entity:

@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import IterableDataset, get_worker_info
 
-from hoi_evaluation.coco import LabelledImage
-from hoi_perception.errors import HoiError
-from hoi_perception.graph import Rgb
-from hoi_perception.media.images import read_image
+from hoi_evaluation.labels import LabelledImage
 
 from .augmentation import augment
 from .recipe import Recipe
@@ -22,16 +19,6 @@ from .targets import Target, make_target
 
 Batch = tuple[Tensor, list[Target]]
 """uint8 pictures (B, h, w, 3), and their labels."""
-
-
-def read_picture(image: LabelledImage) -> Rgb:
-    rgb = read_image(image.path)
-    if rgb.shape[:2] != (image.truth.height, image.truth.width):
-        raise HoiError(
-            f"{image.path}: is {rgb.shape[1]}x{rgb.shape[0]}, "
-            f"but its labels are for {image.truth.width}x{image.truth.height}"
-        )
-    return rgb
 
 
 @lru_cache(2)
@@ -59,7 +46,7 @@ class Batches(IterableDataset[Batch]):
             epoch, place = divmod(number, len(self.images))
             image = self.images[_shuffled(len(self.images), recipe.seed, epoch)[place]]
             rgb, truth = augment(
-                read_picture(image), image.truth, crop, recipe.long_side, recipe.augmentation, random
+                image.picture(), image.truth, crop, recipe.long_side, recipe.augmentation, random
             )
             pictures.append(rgb)
             targets.append(make_target(truth, image.exhaustive))

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hoi_perception.errors import HoiError
 from hoi_perception.settings import AUTO, HELP
 
 
@@ -24,13 +23,8 @@ def train(
     ] = 0,
 ) -> None:
     """Train a model, set its link thresholds, and score it on held-out groups."""
-    try:
-        from . import run
-        from .recipe import read_recipe
-    except ModuleNotFoundError as error:
-        raise HoiError(
-            f"training needs '{error.name}'; in the checkout, run: pip install '.[train]'"
-        ) from error
+    from . import run
+    from .recipe import read_recipe
 
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty")  # It holds our own log.

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
-from torchvision.ops import generalized_box_iou
 
+from hoi_evaluation.matched import matching_cost
 from hoi_perception.boxes import cxcywh_to_xyxy, pairwise_iou
 
 from .targets import Target
@@ -25,11 +24,7 @@ class Match(NamedTuple):
 @torch.no_grad()
 def match_queries(logits: Tensor, boxes: Tensor, target: Target, per_box: int) -> Match:
     """The Hungarian method, with the paper's costs."""
-    z = logits[:, target.labels]
-    p = z.sigmoid()
-    focal = -0.25 * (1 - p) ** 2 * F.logsigmoid(z) + 0.75 * p**2 * F.logsigmoid(-z)
-    giou = generalized_box_iou(cxcywh_to_xyxy(boxes), cxcywh_to_xyxy(target.boxes))
-    cost = 2 * focal + 5 * torch.cdist(boxes, target.boxes, p=1) - 2 * giou
+    cost = matching_cost(logits, boxes, target.labels, target.boxes)
     rows, columns = linear_sum_assignment(cost.repeat_interleave(per_box, dim=1).cpu())
     return Match(*(torch.as_tensor(side, device=boxes.device) for side in (rows, columns // per_box)))
 

@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer, seed_everythin
 from lightning.pytorch.callbacks import ModelCheckpoint, TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from hoi_evaluation.coco import LabelledImage
+from hoi_evaluation.labels import LabelledImage
 from hoi_perception.detection.allocator import keep_freed_memory
 from hoi_perception.detection.hardware import choose_device, has_fast_bf16
 from hoi_perception.detection.preprocess import OFFICIAL_PADDING

@@ -1,10 +1,11 @@
 """Shares images between training, validation and test, by group."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hoi_evaluation.coco import LabelledImage, read_coco
+from hoi_evaluation.labels import LabelledImage
+from hoi_evaluation.readers import Source, read_dataset
 from hoi_perception.errors import HoiError
 
 from .recipe import Data
@@ -22,8 +23,20 @@ def place_of(group: str) -> float:
     return int.from_bytes(hashlib.sha256(group.encode()).digest()[:6], "big") / 2**48
 
 
+def _read(path: Path) -> list[LabelledImage]:
+    """As the official loader does, this drops boxes with a side under a pixel, and refuses crowds."""
+    images = read_dataset(Source(path)).images
+    for image in images:
+        if image.ignored:
+            raise HoiError(f"{path}: {image.name} has a crowd or ignored box, which cannot be trained on")
+    graphs = [
+        image.truth.keep(lambda e: min(e.box[2] - e.box[0], e.box[3] - e.box[1]) >= 1) for image in images
+    ]
+    return [replace(image, truth=graph, areas=()) for image, graph in zip(images, graphs, strict=True)]
+
+
 def load_splits(data: Data, folder: Path) -> Splits:
-    sources = [(source, read_coco(folder / source.annotations)) for source in data.sources]
+    sources = [(source, _read(folder / source.annotations)) for source in data.sources]
     groups = {image.group for _, images in sources for image in images}
     if unknown := set(data.exclude_groups) - groups:
         raise HoiError(f"exclude_groups names '{min(unknown)}', which no source has")

@@ -13,7 +13,7 @@ from timm.optim import Muon
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from hoi_evaluation.coco import LabelledImage
+from hoi_evaluation.labels import LabelledImage
 from hoi_perception.detection.preprocess import normalise
 from hoi_perception.errors import HoiError
 from hoi_perception.model import HoiDetr

@@ -1,0 +1,99 @@
+"""`hoi data convert`, `stats` and `export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hoi_perception.errors import HoiError
+from hoi_perception.files import atomic_path, writable_folder
+from hoi_perception.settings import AUTO, HELP, check_range
+
+from . import options as o
+from .outputs import check_outputs, write_outputs
+
+
+def convert(
+    truth: o.Truth,
+    out: Annotated[Path, Option(help="The COCO .json file.")],
+    images: o.Images = None,
+    format_name: o.Format = "",
+    whole_only: o.WholeOnly = False,
+) -> None:
+    """Write labels of any format that is read as one COCO file, with their links."""
+    from ..coco_writer import write_coco
+    from ..labels import Omissions, count_labels
+    from ..readers import Source, read_datasets
+    from ..report.tables import counts_line, printable
+
+    omissions = Omissions()
+    dataset = read_datasets([Source(path, format_name, images, whole_only, omissions) for path in truth])
+    check_outputs([out], dataset.files, [".json"])
+    with atomic_path(out) as draft:
+        write_coco(draft, out, dataset.images)
+    for line in omissions.lines():
+        print("Note:", printable(line))
+    print(f"Wrote {out}, from {dataset.format} ({counts_line(count_labels(dataset.images))})")
+
+
+def stats(
+    truth: o.Truth,
+    against: Annotated[
+        Path | None, Option(help="Earlier labels of the same images, to show the change.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="A .json file for the counts.")] = None,
+    format_name: o.Format = "",
+    whole_only: o.WholeOnly = False,
+) -> None:
+    """Count images, hands, objects and links, by subset."""
+    from ..labels import Omissions, count_by_subset
+    from ..readers import Source, read_dataset, read_datasets
+    from ..report.result import FORMAT_VERSION
+    from ..report.tables import as_text, counts_table, printable
+
+    omissions = Omissions()
+    dataset = read_datasets([Source(path, format_name, None, whole_only, omissions) for path in truth])
+    earlier = read_dataset(Source(against)) if against else None
+    check_outputs([out] if out else [], dataset.files + (earlier.files if earlier else []), [".json"])
+    counts, before = count_by_subset(dataset.images), count_by_subset(earlier.images) if earlier else {}
+    print(as_text(counts_table(counts, before)))
+    for line in omissions.lines():
+        print("Note:", printable(line))
+    record = {"format_version": FORMAT_VERSION, "format": dataset.format, "counts": counts, "against": before}
+    write_outputs([out] if out else [], record | {"omissions": omissions.records()})
+
+
+def export(
+    path: Annotated[Path, Argument(metavar="INPUT", help="A bag or a video.")],
+    out: Annotated[Path, Option(help="A new folder, for the frames and their labels.")],
+    every: Annotated[float, Option(help="Seconds between the frames that are kept. 0 keeps all.")] = 0.5,
+    topic: o.Topic = "",
+    model: Annotated[str, Option(help=HELP["model"])] = AUTO,
+    device: o.Device = AUTO,
+    precision: o.ThePrecision = AUTO,
+) -> None:
+    """Write frames and the model's labels as COCO, to correct in CVAT."""
+    from hoi_perception.bags import Bag, BagChoice
+    from hoi_perception.media.images import Stills
+    from hoi_perception.media.sources import open_source
+
+    check_range("every", every, 0, 3600)
+    source = open_source(path, BagChoice(topic, use_depth=False))
+    if isinstance(source, Stills):
+        raise HoiError(f"{path}: is no bag or video")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise HoiError(f"{out}: is not empty, and may hold corrected labels; choose a new folder")
+    writable_folder(out)
+
+    from hoi_perception.detection import Detector
+    from hoi_perception.pipeline import Pipeline
+
+    from ..export import export_frames
+
+    with atomic_path(out) as draft:
+        count = export_frames(
+            source, Pipeline(Detector.load(model, device=device, precision=precision)), every, draft, out
+        )
+    print(f"Wrote {count} frames and their labels to {out}")
+    if isinstance(source, Bag) and source.loss:
+        raise HoiError(f"{source.path}: the export is incomplete, as only {source.loss}")

@@ -1,0 +1,30 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hoi_perception.settings import HELP, Postprocess, Precision
+
+Truth = Annotated[list[Path], Option(help="Labels: a file or a dataset's folder. May be repeated.")]
+Format = Annotated[
+    str, Option("--format", help="The labels' format; see docs/datasets.md.", show_default="recognised")
+]
+Images = Annotated[Path | None, Option(help="The images' folder.", show_default="found near the labels")]
+WholeOnly = Annotated[
+    bool, Option("--whole-only", help="Of COCO-WholeBody, only images with every hand labelled.")
+]
+Outs = Annotated[list[Path] | None, Option(help="A .json result or an .html report. May be repeated.")]
+Given = Annotated[Path | None, Option(help="A prediction file, or a folder with one for each clip.")]
+Model = Annotated[str | None, Option(help="Run this model: lite, official or a weights file.")]
+Device = Annotated[str, Option(help=HELP["device"])]
+ThePrecision = Annotated[Precision, Option(help=HELP["precision"])]
+LongSide = Annotated[int | None, Option(help=HELP["long_side"], show_default="the model's own")]
+ThePostprocess = Annotated[Postprocess, Option(help="benchmark is the paper's, and live the robot's.")]
+Partial = Annotated[
+    bool, Option("--partial", help="Count and leave out what does not match, where it would stop.")
+]
+MaxDetections = Annotated[int, Option(help="The best that count, for each image and role.")]
+MainRole = Annotated[str, Option(help="The role for Frame-AP, Video-AP and LTC.", show_default="firstobject")]
+Topic = Annotated[str, Option(help="The bag's colour topic.", show_default="the only one")]

@@ -1,0 +1,138 @@
+"""Runs the model over many pictures, with progress, resumably, and shared between torchrun's processes."""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import astuple, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from tqdm import tqdm
+
+from hoi_perception.detection import Detector
+from hoi_perception.detection.catalogue import find_model
+from hoi_perception.graph import LINK_KINDS, Graph, Rgb
+from hoi_perception.settings import AUTO, cache_folder
+from hoi_perception.tracking import KEEP_SHARE
+
+from .found import Packed
+from .journal import Journal, Sight
+from .labels import LabelledImage
+from .matched import matched_graph
+from .protocol import ModelChoice
+
+logger = logging.getLogger(__name__)
+
+
+class Sample(NamedTuple):
+    key: str  # changes whenever the result could
+    picture: Callable[[], Rgb]
+    truth: Graph | None = None  # for the matched protocol
+
+
+def fingerprint(path: Path) -> str:
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+class Runner:
+    """A sight has `scored`, in the chosen post-processing, and `live`, with links. It has `matched` for a
+    sample with a truth, and in a stream `weak`, which is what the tracker takes.
+    """
+
+    def __init__(self, detector: Detector, choice: ModelChoice, journal: Journal) -> None:
+        self.detector, self.choice, self._journal = detector, choice, journal
+        self._rank, self._world = (
+            (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        )
+
+    @property
+    def protocol(self) -> dict[str, object]:
+        detector, choice = self.detector, self.choice
+        return {
+            "model": detector.name,
+            "precision": detector.runner.precision,
+            "long_side": detector.long_side,
+            "own_long_side": detector.long_side == detector.tuning.long_side,
+            "postprocess": choice.postprocess,
+            "link_long_side": choice.link_long_side,
+        }
+
+    def see_images(self, images: Sequence[LabelledImage], stream: bool = False) -> list[Sight] | None:
+        """Outside a stream, and where the labels have links, the matched protocol is run too."""
+        linked = not stream and any(image.truth.links for image in images)
+
+        def sample(image: LabelledImage) -> Sample:
+            roles = {entity.role for entity in image.truth.entities}
+            truth = image.truth if linked and any(roles.issuperset(pair) for pair in LINK_KINDS) else None
+            return Sample(f"{fingerprint(image.path)} {truth and truth.entities}", image.picture, truth)
+
+        return self.see(map(sample, images), len(images), stream)
+
+    def see(self, samples: Iterable[Sample], total: int, stream: bool) -> list[Sight] | None:
+        """The first process gets every sight, in order, and the others None."""
+        own, resumed = [], 0
+        with tqdm(samples, total=total, unit="image", disable=True if self._rank else None) as progress:
+            for index, sample in enumerate(progress):
+                if index % self._world == self._rank:
+                    key = hashlib.sha256(f"{sample.key} {stream}".encode(errors="replace")).hexdigest()
+                    if sight := self._journal.get(key):
+                        resumed += 1
+                    else:
+                        self._journal.put(key, sight := self._look(sample, stream))
+                    own.append(sight)
+        if resumed:
+            logger.info("Resumed with %d results of an earlier run.", resumed)
+        if self._world == 1:
+            return own
+        shares: list[Any] | None = None if self._rank else [None] * self._world
+        dist.gather_object(own, shares)
+        return shares and [shares[n % self._world][n // self._world] for n in range(sum(map(len, shares)))]
+
+    def _look(self, sample: Sample, stream: bool) -> Sight:
+        detector, rgb = self.detector, sample.picture()
+        queries = detector.queries(rgb)
+        graphs = {"live": detector.graph(queries, "live", stream)}
+        if self.choice.postprocess == "benchmark":
+            graphs["scored"] = detector.graph(queries, "benchmark", stream, 0)
+        if stream:
+            graphs["weak"] = detector.graph(queries, "live", stream, KEEP_SHARE * detector.score_threshold)
+        sight = {name: Packed.of(graph) for name, graph in graphs.items()}
+        sight.setdefault("scored", sight["live"])
+        if sample.truth:
+            if self.choice.link_long_side != detector.long_side:
+                queries = detector.queries(rgb, self.choice.link_long_side)
+            sight["matched"] = matched_graph(detector, queries, sample.truth)
+        return sight
+
+
+@contextmanager
+def open_runner(choice: ModelChoice, job: str) -> Iterator[Runner]:
+    """Results are kept in the cache under the `job`'s name until the block succeeds."""
+    shared, device = int(os.environ.get("WORLD_SIZE", 1)) > 1, choice.device
+    if shared:  # The others wait for as long as the slowest takes.
+        dist.init_process_group("gloo", timeout=timedelta(days=7))
+        if device in (AUTO, "cuda") and torch.cuda.is_available():
+            device = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
+    try:
+        detector = Detector.load(
+            choice.model, device=device, precision=choice.precision, long_side=choice.long_side
+        )
+        weights = find_model(detector.name if choice.model.lower() == AUTO else choice.model, False)[1]
+        settled = replace(choice, device=detector.runner.device.type, precision=detector.runner.precision)
+        name = hashlib.sha256(f"{job} {fingerprint(weights)} {astuple(settled)}".encode(errors="replace"))
+        folder = cache_folder() / "evaluation" / name.hexdigest()[:24]
+        with closing(Journal(folder)) as journal:
+            yield Runner(detector, choice, journal)
+        if shared:
+            dist.barrier()
+        shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        if shared:
+            dist.destroy_process_group()

@@ -1,0 +1,1 @@
+"""Scores, from labels and predictions that have already been aligned."""

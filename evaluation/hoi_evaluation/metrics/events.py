@@ -1,0 +1,117 @@
+"""The precision, recall and delay of contact events, between hands and what they hold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from hoi_perception.boxes import iou
+from hoi_perception.graph import SECOND, Box, EventKind, Graph, LinkKind, Role
+
+from ..labels import LabelledImage
+from ..streams import Stream
+from .bootstrap import Resampler, ratio
+from .chains import with_ids
+from .scores import Scores
+
+EARLY, LATE = SECOND // 2, 3 * SECOND // 2
+LEAST_IOU = 0.3
+"""Of the object's box. Boxes move a little between the true moment and an event's onset."""
+
+
+class Change(NamedTuple):
+    kind: EventKind
+    earliest: int
+    stamp: int
+    boxes: tuple[Box, ...]  # the object's, about then
+
+
+def _changes_of_links(graphs: Sequence[Graph]) -> list[Change]:
+    """Each change lies between two frames. An ending counts as a release."""
+    changes: list[Change] = []
+    before: dict[tuple[int | None, int | None], Box] = {}
+    earlier = (graphs[0].stamp or 0) if graphs else 0
+    for graph in with_ids(graphs):
+        holds = (graph.ends(link) for link in graph.links if link.kind == LinkKind.HAND_OBJECT)
+        now, stamp = {(hand.id, held.id): held.box for hand, held in holds}, graph.stamp or 0
+        changes += [
+            Change(EventKind.BEGAN, earlier, stamp, (box,)) for key, box in now.items() if key not in before
+        ]
+        changes += [
+            Change(EventKind.RELEASED, earlier, stamp, (box,))
+            for key, box in before.items()
+            if key not in now
+        ]
+        before, earlier = now, stamp
+    return changes
+
+
+def _events(graphs: Sequence[Graph]) -> list[Change]:
+    """The endings with which a recording closes are not about the scene, and are left out."""
+    boxes: dict[tuple[int, int | None], list[tuple[int, Box]]] = {}
+    for graph in graphs:
+        for entity in graph.objects:
+            boxes.setdefault((graph.epoch, entity.id), []).append((graph.stamp or 0, entity.box))
+    changes = []
+    for event in (event for graph in graphs for event in graph.events):
+        closing = event.kind == EventKind.LOST and event.stamp == graphs[-1].stamp
+        if event.link_kind == LinkKind.HAND_OBJECT and not closing:
+            track = boxes.get((event.epoch, event.target_id), [])
+            near = tuple(box for stamp, box in track if abs(stamp - event.onset) <= LATE)
+            changes.append(Change(event.kind, event.onset, event.stamp, near))
+    return changes
+
+
+def add_contact_events(
+    scores: Scores, streams: Sequence[Stream], images: Sequence[LabelledImage], resampler: Resampler
+) -> None:
+    """Predictions without events give theirs by each link that comes or goes."""
+    results: dict[str, list[tuple[int, int, int, int]]] = {"began": [], "ended": [], "released": []}
+    delays: dict[str, list[float]] = {name: [] for name in results}
+    tracked = any(graph.events for stream in streams for graph in stream.graphs)
+    for stream in streams:
+        labelled = sorted(stream.labels.items())
+        if not labelled or any(
+            not {Role.HAND, Role.FIRST_OBJECT} <= images[i].exhaustive for _, i in labelled
+        ):
+            continue
+        truths = [replace(images[index].truth, stamp=stream.graphs[place].stamp) for place, index in labelled]
+        true = _changes_of_links(truths)
+        found = _events(stream.graphs) if tracked else _changes_of_links(stream.graphs)
+        first, last = truths[0].stamp or 0, truths[-1].stamp or 0
+        found = [change for change in found if change.stamp >= first - EARLY and change.earliest <= last]
+        kinds = {"began": {EventKind.BEGAN}, "ended": {EventKind.RELEASED, EventKind.LOST}}
+        for name, wanted in (kinds | ({"released": {EventKind.RELEASED}} if tracked else {})).items():
+            theirs, ours = ([change for change in side if change.kind in wanted] for side in (true, found))
+            late = _delays(theirs, ours)
+            results[name].append((labelled[0][1], len(late), len(ours), len(theirs)))
+            delays[name] += late
+    if not any(row[3] for row in results["began"]):
+        return
+    for name, rows in results.items():
+        if rows:
+            where, *counts = np.array(rows).T
+            right, predicted, true_count = (resampler.total(where, count.astype(float)) for count in counts)
+            scores.add(f"events/{name}/true", int(true_count[0]))
+            scores.add_ratio(f"events/{name}/precision", ratio(right, predicted))
+            scores.add_ratio(f"events/{name}/recall", ratio(right, true_count))
+            if delays[name]:
+                scores.add(f"events/{name}/median_delay_s", median(delays[name]))
+
+
+def _delays(true: Sequence[Change], found: Sequence[Change]) -> list[float]:
+    """Each true change takes the nearest free prediction about the same object."""
+    free, delays = list(found), []
+    for change in true:
+        fitting = [
+            other
+            for other in free
+            if change.earliest - EARLY <= other.stamp <= change.stamp + LATE
+            and any(iou(change.boxes[0], box) >= LEAST_IOU for box in other.boxes)
+        ]
+        if fitting:
+            free.remove(nearest := min(fitting, key=lambda other: abs(other.stamp - change.stamp)))
+            delays.append((nearest.stamp - change.stamp) / SECOND)
+    return delays

@@ -1,0 +1,217 @@
+"""COCO files, with links as the official Hands23 file, our own or CVAT's carry them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Protocol, TypeVar
+
+import msgspec
+
+from hoi_perception.errors import HoiError
+from hoi_perception.graph import LINK_KINDS, SECOND, Entity, Graph, Link, Role
+
+from ..json_files import Four, Number, Record, as_id
+from ..labels import Dataset, LabelledImage, Region, role_named
+from .hands23 import hands23_origin
+from .source import Source, corners
+
+FORMAT_VERSION = 1
+Id = int | float | str
+Side = Annotated[int, msgspec.Meta(ge=0)]
+HD_EPIC_NAME = re.compile(r"((.+)_track_\d+_box_\d+)_frame_\d+\.\w+")
+STAMPED_NAME = re.compile(r"(.*)_stamp_(\d+)\.\w+")
+"""CVAT keeps nothing of an image but its name, so an exported frame's has its clip and its nanoseconds."""
+
+
+class Image(Record):
+    id: Id
+    file_name: str
+    width: Side = 0
+    height: Side = 0
+    group: Id | None = None
+    subset: str | None = None
+    clip: str | None = None
+    video_id: Id | None = None
+    frame: Side | None = None
+    stamp: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
+    stamp_ns: int | None = None
+    exhaustive: list[str] | None = None
+
+
+class Annotation(Record):
+    id: Id
+    image_id: Id
+    category_id: int
+    bbox: Four
+    area: Number | None = None
+    iscrowd: bool = False
+    ignore: bool = False
+    interacts_with: list[Id] | None = None
+    interaction: Id | None = None  # the official files' single link
+    track_id: int | None = None
+    attributes: dict[str, Any] | None = None
+
+
+class Category(Record):
+    id: int
+    name: str
+
+
+class _Info(Record):
+    format_version: int = FORMAT_VERSION
+    exhaustive: dict[str, bool] = {}  # noqa: RUF012
+    image_root: str = "."
+
+
+class _File(Record):
+    categories: list[Category]
+    images: list[Image]
+    annotations: list[Annotation]
+    info: _Info | list[Any] | str | None = None
+
+
+def read_coco(source: Source) -> Dataset:
+    """Categories are found by name, and others are left out."""
+    file = source.json.read(_File, "a COCO label file")
+    info = file.info if isinstance(file.info, _Info) else _Info()
+    if info.format_version > FORMAT_VERSION:
+        raise HoiError(f"{source.path}: format version {info.format_version} needs a newer hoi_perception")
+    roles = {category.id: role_named(category.name) for category in file.categories}
+    labelled = {role for role in roles.values() if role is not None}
+    if not labelled:
+        found = ", ".join(category.name for category in file.categories[:8])
+        raise HoiError(f"{source.path}: its categories ({found}) have no hand, firstobject or secondobject")
+    exhaustive = frozenset(
+        labelled - {role_named(name) for name, whole in info.exhaustive.items() if not whole}
+    )
+    names = {category.id: category.name for category in file.categories}
+    root = source.image_root(
+        file.images[0].file_name if file.images else "", info.image_root, "../allMergedBlur"
+    )
+
+    images = []
+    for image, annotations in by_image(source, file.images, file.annotations):
+        name = image.file_name.replace("\\", "/")
+        subset, group = hands23_origin(name)
+        clip, stamp = image.clip or _clip(image, name), image.stamp_ns
+        if stamped := "_stamp_" in name and STAMPED_NAME.fullmatch(name.rpartition("/")[2]):
+            clip, stamp = stamped[1], int(stamped[2])
+        elif stamp is None and image.stamp is not None:
+            stamp = round(image.stamp * SECOND)
+        if movement := "_track_" in name and HD_EPIC_NAME.fullmatch(name.rpartition("/")[2]):
+            clip, group = movement[1], movement[2]
+        group = str(image.group if image.group is not None else group or (clip if image.video_id else name))
+
+        kept, ignored = [], []
+        for annotation in annotations:
+            if annotation.category_id not in roles:
+                raise HoiError(f"{source.path}: annotation {annotation.id} names an unknown category")
+            if min(annotation.bbox[2:]) < 0:
+                raise HoiError(f"{source.path}: annotation {annotation.id} has a negative width or height")
+            if (role := roles[annotation.category_id]) is None:
+                source.omissions.add("labels of other categories, left out", names[annotation.category_id])
+            elif annotation.iscrowd or annotation.ignore:
+                ignored.append(Region(role, corners(*annotation.bbox)))
+            else:
+                kept.append((annotation, role))
+        entities = tuple([Entity(role, corners(*a.bbox), 1.0, _track(source, a)) for a, role in kept])
+        graph = Graph(image.width, image.height, entities, _links(source, annotations, kept), stamp)
+        areas = tuple([a.bbox[2] * a.bbox[3] if a.area is None else a.area for a, _ in kept])
+        whole = (
+            exhaustive if image.exhaustive is None else exhaustive & set(map(role_named, image.exhaustive))
+        )
+        place = as_id(image.id), image.subset or subset, clip, image.frame
+        images.append(LabelledImage(name, root, graph, group, whole, *place, areas, tuple(ignored)))
+    return Dataset("coco", images, roles)
+
+
+class _OfImage(Protocol):
+    id: Id
+    image_id: Id
+
+
+AnyImage = TypeVar("AnyImage", bound=Image)
+AnyAnnotation = TypeVar("AnyAnnotation", bound=_OfImage)
+
+
+def by_image(
+    source: Source, images: Sequence[AnyImage], annotations: Sequence[AnyAnnotation]
+) -> list[tuple[AnyImage, list[AnyAnnotation]]]:
+    """In order of id, as pycocotools takes them. That order settles ties between scores."""
+    known = {as_id(image.id): image for image in images}
+    if len(known) < len(images):
+        twin = next(image for image in images if known[as_id(image.id)] is not image)
+        raise HoiError(f"{source.path}: two images have the id {twin.id}")
+    own = defaultdict(list)
+    for annotation in annotations:
+        if (number := as_id(annotation.image_id)) not in known:
+            raise HoiError(f"{source.path}: annotation {annotation.id} names an unknown image, {number}")
+        own[number].append(annotation)
+    return [(known[key], own[key]) for key in sorted(known, key=lambda key: (isinstance(key, str), key))]
+
+
+def _clip(image: Image, name: str) -> str:
+    folder = PurePosixPath(name).parent.name if "/" in name else ""
+    if image.video_id is not None:
+        return str(image.video_id) if folder in ("", "images") else folder
+    return str(image.group).rpartition("/")[2] if image.group is not None else folder
+
+
+def _numbers(source: Source, annotation: Annotation, attribute: str) -> list[int]:
+    """What a person typed into one of CVAT's text fields."""
+    text = str((annotation.attributes or {}).get(attribute) or "")
+    numbers = [as_id(part) for part in re.split(r"[\s,;]+", text) if part]
+    if not all(isinstance(number, int) for number in numbers):
+        raise HoiError(f"{source.path}: annotation {annotation.id} has '{text}' for {attribute}, not numbers")
+    return [int(number) for number in numbers]
+
+
+def _track(source: Source, annotation: Annotation) -> int | None:
+    if not annotation.attributes:
+        return annotation.track_id
+    drawn = annotation.attributes.get("track_id")  # CVAT's own, kept apart from typed numbers
+    return next(iter(_numbers(source, annotation, "number")), None if drawn is None else -1 - int(drawn))
+
+
+def _links(
+    source: Source, annotations: list[Annotation], kept: list[tuple[Annotation, Role]]
+) -> tuple[Link, ...]:
+    if not any(a.interacts_with or a.attributes or a.interaction not in (None, -1) for a, _ in kept):
+        return ()
+    ids = {as_id(annotation.id) for annotation in annotations}
+    if len(ids) < len(annotations):
+        raise HoiError(f"{source.path}: two annotations of image {annotations[0].image_id} share an id")
+    index = {as_id(annotation.id): position for position, (annotation, _) in enumerate(kept)}
+    links = set()
+    for position, (annotation, _) in enumerate(kept):
+        for other in _linked_ids(source, annotation, annotations):
+            if other not in ids:
+                raise HoiError(
+                    f"{source.path}: annotation {annotation.id} links to {other}, not in its image"
+                )
+            if other in index:  # Either end may carry a link.
+                a, b = sorted((position, index[other]), key=lambda end: kept[end][1])
+                if (kind := LINK_KINDS.get((kept[a][1], kept[b][1]))) is None:
+                    what = f"links from a {kept[a][1].label} to a {kept[b][1].label}, left out"
+                    source.omissions.add(what, f"annotation {annotation.id}")
+                else:
+                    links.add((a, b, kind))
+    return tuple([Link(*link) for link in sorted(links)])
+
+
+def _linked_ids(source: Source, annotation: Annotation, beside: list[Annotation]) -> set[int | str]:
+    if not annotation.attributes or "touches" not in annotation.attributes:
+        own = [] if annotation.interaction is None else [annotation.interaction]
+        return set(map(as_id, [*own, *(annotation.interacts_with or ())])) - {-1}
+    found: Mapping[int, list[Annotation]] = {
+        number: [other for other in beside if number in _numbers(source, other, "number")]
+        for number in _numbers(source, annotation, "touches")
+    }
+    for number, others in found.items():
+        if len(others) != 1:
+            where = f"annotation {annotation.id} in image {annotation.image_id}"
+            raise HoiError(
+                f"{source.path}: {where} touches number {number}, which {len(others)} boxes there have"
+            )
+    return {as_id(others[0].id) for others in found.values()}

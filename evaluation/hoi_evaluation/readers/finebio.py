@@ -1,0 +1,58 @@
+"""FineBio, which boxes every object and gives its part in an attribute."""
+
+from itertools import pairwise
+from typing import Any
+
+from hoi_perception.graph import LINK_KINDS, Entity, Graph, Link, Role
+
+from ..json_files import Record, as_id
+from ..labels import Dataset, LabelledImage, role_named
+from .coco import Annotation, Category, Image, by_image
+from .source import Source, blaming, checked, corners
+
+SCORED = frozenset({Role.HAND, Role.FIRST_OBJECT})
+"""The paper scores no second objects here."""
+
+
+class _Image(Image):
+    left_triplets: list[list[Any]] | None = None
+    right_triplets: list[list[Any]] | None = None
+
+
+class _File(Record):
+    categories: list[Category]
+    images: list[_Image]
+    annotations: list[Annotation]
+
+
+def read_finebio(source: Source) -> Dataset:
+    file = source.json.read(_File, "a FineBio label file")
+    hands = {category.id for category in file.categories if role_named(category.name) == Role.HAND}
+    root, images = source.image_root(file.images[0].file_name if file.images else ""), []
+    for image, annotations in by_image(source, file.images, file.annotations):
+        with blaming(f"{source.path}: image {image.file_name}"):
+            roles = {as_id(a.id): (a, _role(a, hands)) for a in annotations}
+            kept = {
+                key: Entity(role, checked(corners(*a.bbox)))
+                for key, (a, role) in roles.items()
+                if role is not None
+            }
+            index, links = {key: position for position, key in enumerate(kept)}, set()
+            for triplet in (*(image.left_triplets or ()), *(image.right_triplets or ())):
+                ids = [as_id(member[1]) for member in triplet]
+                for a, b in pairwise(ids):
+                    if a in kept and b in kept and (ends := (kept[a].role, kept[b].role)) in LINK_KINDS:
+                        links.add((index[a], index[b], LINK_KINDS[ends]))
+        truth = Graph(image.width, image.height, tuple(kept.values()), tuple(Link(*k) for k in sorted(links)))
+        take = "_".join(image.file_name.rpartition("/")[2].split("_")[:3])
+        images.append(LabelledImage(image.file_name, root, truth, take, SCORED, as_id(image.id)))
+    return Dataset("finebio", images)
+
+
+def _role(annotation: Annotation, hands: set[int]) -> Role | None:
+    state = str((annotation.attributes or {}).get("object_state"))  # a list, or one joined string
+    if annotation.category_id in hands:
+        return Role.HAND
+    return (
+        Role.FIRST_OBJECT if "manipulated_" in state else Role.SECOND_OBJECT if "affected_" in state else None
+    )

@@ -1,0 +1,96 @@
+"""Hands23's own text labels: one line for each hand, with its objects."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from hoi_perception.errors import HoiError
+from hoi_perception.graph import Box, Entity, Graph, Link, LinkKind, Role
+
+from ..labels import ALL_ROLES, Dataset, LabelledImage
+from .source import Source, blaming, checked, listed_names, picture_size
+
+FIELDS, BOX_FIELDS = 7, (2, 3, 5)
+# A YouTube id has 11 characters, and may hold an underscore.
+ORIGIN = re.compile(r"(?:(EK)_\d+_(P\d+_\d+)|(ND|AR)_(.{11})|(CC)_(\d+)|(EK|ND|AR|CC)_(.*))")
+
+
+def hands23_origin(name: str) -> tuple[str, str]:
+    """The subset and the video that an image's name shows. Empty for other names."""
+    if match := ORIGIN.match(name.rpartition("/")[2]):
+        subset, video = (part for part in match.groups() if part is not None)
+        return subset, f"{subset}_{video}"
+    return "", ""
+
+
+def hand_chains(chains: Iterable[Sequence[tuple[Box, float] | None]], shared: bool) -> Graph:
+    """From each hand's (box, score) with those of its first and second object.
+
+    With `shared`, an object that two hands give in the same numbers is one object.
+    """
+    entities: list[Entity] = []
+    links = {}
+    for chain in chains:
+        before = None
+        for role, found in zip(Role, chain, strict=True):
+            if found is None:
+                before = None
+                continue
+            entity = Entity(role, *found)
+            if not (shared and role != Role.HAND and entity in entities):
+                entities.append(entity)
+            index = len(entities) - 1 - entities[::-1].index(entity)
+            if before is not None:
+                links[before, index] = Link(before, index, LinkKind(role - 1))
+            before = index
+    return Graph(0, 0, tuple(entities), tuple(links.values()))
+
+
+def read_hands23(source: Source) -> Dataset:
+    """Takes a split's list, the dataset's folder (for VAL.txt), or a folder of label files."""
+    path = source.path
+    if path.is_dir() and next(path.glob("*.jpg.txt"), None):
+        labels, names = path, sorted(file.stem for file in path.glob("[!.]*.jpg.txt"))
+    elif path.name.lower().endswith(".jpg.txt"):
+        labels, names = path.parent, [path.stem]
+    else:
+        listing = (
+            path if path.is_file() else source.first_of("allMergedSplit/VAL.txt", "*/allMergedSplit/VAL.txt")
+        )
+        labels, names = listing.absolute().parent.parent / "allMergedTxt", listed_names(listing)
+    root = source.images or labels.absolute().parent / "allMergedBlur"
+    images = []
+    for name in names:
+        width, height = size = picture_size(root / name)
+        if not width:
+            source.omissions.add("images not at hand, so their boxes are not clipped", name)
+        graph = hand_chains(_chains(labels / f"{name}.txt", size), shared=False)
+        subset, group = hands23_origin(name)
+        truth = Graph(width, height, graph.entities, graph.links)
+        images.append(LabelledImage(name, root, truth, group or name, ALL_ROLES, subset=subset))
+    return Dataset("hands23", images)
+
+
+def _chains(path: Path, size: tuple[int, int]) -> Iterable[list[tuple[Box, float] | None]]:
+    with blaming(path):
+        lines = path.read_text("utf-8-sig").splitlines()
+    for number, line in enumerate(lines, start=1):
+        fields = [field.strip() for field in line.split("|")]
+        if not any(fields):
+            continue
+        if len(fields) != FIELDS:
+            raise HoiError(f"{path}, line {number}: has {len(fields)} fields between '|', not {FIELDS}")
+        with blaming(f"{path}, line {number}"):
+            yield [_box(fields[position], size) for position in BOX_FIELDS]
+
+
+def _box(text: str, size: tuple[int, int]) -> tuple[Box, float] | None:
+    if text.lower() == "none":
+        return None
+    parts = [part.strip(" '\"[]") for part in text.split(",")]
+    if len(parts) != 4:
+        raise ValueError(f"'{text}' is not four numbers between commas")
+    box = checked(map(float, parts))
+    return (
+        checked(min(max(v, 0), side) for v, side in zip(box, size * 2, strict=True)) if size[0] else box
+    ), 1.0

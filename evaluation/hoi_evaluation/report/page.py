@@ -1,0 +1,142 @@
+"""One self-contained HTML page. It has no scripts, and loads nothing."""
+
+import base64
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import cv2
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hoi_perception.graph import SECOND, Graph, Rgb
+
+from ..labels import LabelledImage
+from ..metrics.average_precision import CONFIDENT
+from ..metrics.chains import pair_up
+from ..streams import Stream
+from .result import Column, Result
+from .tables import Table, counts_line, result_table
+
+WORST, PICTURE_SIDE = 12, 480
+MAX_TIMELINES, TIMELINE_WIDTH = 1000, 1000
+
+
+def render_page(heading: str, results: dict[str, Result], summary: Table | None = None) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    sections = [_section(name, result) for name, result in results.items()]
+    return environment.get_template("page.jinja").render(
+        heading=heading, summary=summary, sections=sections, confident=CONFIDENT
+    )
+
+
+def _section(name: str, result: Result) -> dict[str, Any]:
+    curves = {
+        title: {
+            role: " ".join(f"{x},{100 - 100 * y:.1f}" for x, y in enumerate(curve))
+            for role, curve in column.scores.curves.items()
+        }
+        for title, column in result.columns.items()
+        if column.scores.curves
+    }
+    clips: dict[str, dict[str, Any]] = {}
+    for title, column in result.columns.items():
+        for stream in column.streams:
+            clips.setdefault(stream.name, {})[title] = stream, column
+    return {
+        "name": name,
+        "table": result_table(result),
+        "counts": counts_line(result.counts),
+        "omissions": result.omissions.lines(),
+        "facts": result.inputs | result.protocol,
+        "curves": curves,
+        "timelines": {clip: _timeline(rows) for clip, rows in list(clips.items())[:MAX_TIMELINES]},
+        "clip_count": len(clips),
+        "worst": _worst(result),
+    }
+
+
+def _timeline(rows: dict[str, tuple[Stream, Column]]) -> dict[str, Any]:
+    stamps = [graph.stamp or 0 for stream, _ in rows.values() for graph in stream.graphs] or [0]
+    start, span = min(stamps), max(max(stamps) - min(stamps), 1)
+    bands = {}
+    for title, (stream, column) in rows.items():
+        # Where time loops, the frames are spread evenly.
+        times = np.array([graph.stamp or 0 for graph in stream.graphs]) - start
+        times = times if (np.diff(times) > 0).all() else np.linspace(0, span, len(times))
+        edges = (
+            np.append(times, span + span / max(len(times), 1))
+            * TIMELINE_WIDTH
+            / (span + span / max(len(times), 1))
+        ).tolist()
+        if stream.labels:
+            states = [
+                _verdict(column.images[stream.labels[n]], graph) if n in stream.labels else ""
+                for n, graph in enumerate(stream.graphs)
+            ]
+            bands[f"{title}: against the labels"] = _runs(states, edges)
+        bands[f"{title}: shown"] = _runs([_content(graph) for graph in stream.graphs], edges)
+    return {"seconds": span / SECOND, "bands": bands}
+
+
+def _runs(states: list[str], edges: list[float]) -> list[tuple[str, float, float]]:
+    runs = [(state, list(positions)) for state, positions in groupby(range(len(states)), states.__getitem__)]
+    return [
+        (state, round(edges[run[0]], 1), round(edges[run[-1] + 1] - edges[run[0]], 1))
+        for state, run in runs
+        if state
+    ]
+
+
+def _content(graph: Graph) -> str:
+    return "holding" if graph.links else "boxes" if graph.entities else ""
+
+
+def _verdict(image: LabelledImage, graph: Graph) -> str:
+    true, found = ([e for e in each.entities if e.role in image.exhaustive] for each in (image.truth, graph))
+    pairs = len(pair_up(true, found, 0.5))
+    return "missed" if pairs < len(true) else "extra" if pairs < len(found) else "right" if true else "empty"
+
+
+def _worst(result: Result) -> list[dict[str, Any]]:
+    column = result.main
+    if column.errors is None or column.found is None:
+        return []
+    chosen: dict[str, int] = {}  # One for each group, as its pictures look alike.
+    for index in np.argsort(-column.errors, kind="stable").tolist():
+        if column.errors[index] > 0 and len(chosen) < WORST:
+            chosen.setdefault(column.images[index].group, index)
+    images = [column.images[index] for index in chosen.values()]
+    pictures = (result.pictures or _from_files)(images)
+    cards = []
+    for index, image, rgb in zip(chosen.values(), images, pictures, strict=True):
+        found = _confident(column.found[index].graph(), image)
+        reach = np.vstack([image.truth.boxes(), found.boxes(), np.ones((1, 4))]).max(0)[2:]
+        size = (image.truth.width, image.truth.height) if image.truth.width else reach.tolist()
+        cards.append(
+            {
+                "name": image.name,
+                "errors": int(column.errors[index]),
+                "size": size if rgb is None else rgb.shape[1::-1],
+                "jpeg": None if rgb is None else _jpeg(rgb),
+                "graphs": {"true": image.truth, "found": found},
+            }
+        )
+    return cards
+
+
+def _confident(graph: Graph, image: LabelledImage) -> Graph:
+    return graph.keep(lambda entity: entity.score >= CONFIDENT and entity.role in image.exhaustive)
+
+
+def _from_files(images: Sequence[LabelledImage]) -> list[Rgb | None]:
+    return [image.picture() if image.path.is_file() else None for image in images]
+
+
+def _jpeg(rgb: Rgb) -> str:
+    scale = min(PICTURE_SIDE / max(rgb.shape[:2]), 1)
+    size = [max(round(side * scale), 1) for side in rgb.shape[1::-1]]
+    small = cv2.resize(rgb[..., ::-1], size, interpolation=cv2.INTER_AREA)
+    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()).decode()

@@ -1,0 +1,72 @@
+"""What an evaluation gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hoi_perception.graph import Rgb
+
+from ..found import Floats, Found
+from ..labels import LabelledImage, Omissions
+from ..metrics.scores import Scores
+from ..streams import Stream
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Column:
+    """One set of predictions: its figures, and what a report needs to show them."""
+
+    scores: Scores
+    images: Sequence[LabelledImage] = ()
+    found: Found | None = None
+    errors: Floats | None = None  # by image
+    streams: Sequence[Stream] = ()
+
+
+@dataclass
+class Result:
+    """The first column is the main one."""
+
+    task: str
+    columns: dict[str, Column]
+    counts: dict[str, int]
+    protocol: dict[str, object]
+    omissions: Omissions
+    inputs: dict[str, object] = field(default_factory=dict)
+    details: dict[str, object] = field(default_factory=dict)
+    pictures: Callable[[Sequence[LabelledImage]], list[Rgb | None]] | None = None  # if not in their files
+
+    @property
+    def main(self) -> Column:
+        return next(iter(self.columns.values()))
+
+    def record(self) -> dict[str, Any]:
+        columns = {name: _record(column.scores) for name, column in self.columns.items()}
+        return {
+            "format_version": FORMAT_VERSION,
+            "task": self.task,
+            **_record(self.main.scores),
+            **({"columns": columns} if len(columns) > 1 or self.task == "bag" else {}),
+            "counts": self.counts,
+            "protocol": self.protocol,
+            "inputs": self.inputs,
+            "omissions": self.omissions.records(),
+            **self.details,
+        }
+
+
+def _record(scores: Scores) -> dict[str, Any]:
+    return _nested(scores.values) | {"intervals": _nested(scores.intervals)}
+
+
+def _nested(flat: dict[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        *branches, leaf = key.split("/")
+        node = tree
+        for branch in branches:
+            node = node.setdefault(branch, {})
+        node[leaf] = value
+    return tree

@@ -1,0 +1,169 @@
+"""A bag: what its node recorded, and the model's raw and smoothed results, side by side."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hoi_perception.bags import Bag, BagChoice, Recording
+from hoi_perception.bags.topics import OUR_PICTURES
+from hoi_perception.bags.types import IMAGES
+from hoi_perception.errors import HoiError
+from hoi_perception.graph import SECOND, Graph, Rgb
+
+from ..labels import ALL_ROLES, Dataset, LabelledImage, Omissions, count_labels
+from ..metrics.scores import Scores
+from ..metrics.steadiness import add_steadiness, seconds_of
+from ..predictions.alignment import Alignment, Predictions, by_stamp
+from ..protocol import Scoring
+from ..report.result import Column, Result
+from ..streams import Stream, found_in
+from .recorded import add_delivery, graph_topics, read_arrivals, read_graphs
+from .video import main_role, score_clips
+
+if TYPE_CHECKING:
+    from ..inference import Runner, Sample
+
+GROUP = 2 * SECOND
+"""Frames this close are resampled together."""
+
+
+@dataclass
+class BagInputs:
+    recording: Recording
+    bag: Bag | None  # None if it has no images
+    graph_topic: str
+    labels: Dataset | None
+
+
+def open_bag(path: Path, topic: str, graph_topic: str, truth_topic: str, labels: Dataset | None) -> BagInputs:
+    if not path.exists():
+        raise HoiError(f"{path}: no such file or folder")
+    recording = Recording(path)
+    others = [name for name in graph_topics(recording) if name.strip("/") != truth_topic.strip("/")]
+    if not graph_topic and len(others) > 1:
+        raise HoiError(
+            f"{path}: has several graph topics ({', '.join(others)}); use --graph-topic and --truth-topic"
+        )
+    pictures = [
+        t for t in recording.topics.values() if t.kind in IMAGES and not t.name.endswith(OUR_PICTURES)
+    ]
+    bag = (
+        Bag(path, BagChoice(topic, use_depth=False))
+        if pictures or topic or not (others or graph_topic)
+        else None
+    )
+    if truth_topic:
+        graphs = read_graphs(recording, truth_topic).graphs
+        images = [LabelledImage(f"{g.stamp} ns", path, g.sightings(0), "", ALL_ROLES) for g in graphs]
+        labels = Dataset("graphs", images)
+    if labels and (unstamped := [image.name for image in labels.images if image.truth.stamp is None]):
+        raise HoiError(
+            f"labelled image {unstamped[0]} has no stamp, in its name or in a stamp_ns or stamp field"
+        )
+    return BagInputs(recording, bag, graph_topic or next(iter(others), ""), labels)
+
+
+def evaluate_bag(
+    inputs: BagInputs, runner: "Runner | None", scoring: Scoring, omissions: Omissions
+) -> Result | None:
+    """Of processes that share the inference, only the first gets the result."""
+    recording, bag, name = inputs.recording, inputs.bag, inputs.recording.path.name
+    arrivals = read_arrivals(recording, bag.sensors.image) if bag else []
+    recorded = read_graphs(recording, inputs.graph_topic) if inputs.graph_topic else None
+    streams = {"recorded": Stream(name, recorded.graphs, {})} if recorded else {}
+    protocol: dict[str, object] = {
+        "topic": bag and bag.sensors.image,
+        "graph_topic": inputs.graph_topic or None,
+    }
+    if runner:
+        if bag is None:
+            raise HoiError(f"{recording.path}: has no images to run the model on")
+        frames: list[Graph] = []
+        if (sights := runner.see(_samples(bag, frames), bag.length, stream=True)) is None:
+            return None
+        raw, weak = (
+            Stream(
+                name,
+                [s[kind].graph(f.width, f.height, f.stamp) for s, f in zip(sights, frames, strict=True)],
+                {},
+            )
+            for kind in ("live", "weak")
+        )
+        streams |= {"smoothed": weak.smoothed(runner.detector.score_threshold), "raw": raw}
+        protocol |= {key: value for key, value in runner.protocol.items() if key != "link_long_side"}
+    alignment = Alignment(recording.path, inputs.labels or Dataset("", []), omissions, scoring.partial)
+    damage = (bag.loss if bag and runner else "") or recording.damage
+    alignment.mismatch("parts of the bag that cannot be read", [damage] if damage else [])
+
+    counts = {"frames": len(arrivals)} if bag else {}
+    if inputs.labels:
+        known = [stamp for stamp, _ in arrivals]
+        alignment.dataset = _within_bag(inputs.labels, known, alignment)
+        counts |= count_labels(alignment.dataset.images)
+        protocol |= {"role": main_role(alignment.dataset, scoring.role).label, "overlap": scoring.overlap}
+    columns = {title: _score(title, stream, alignment, scoring) for title, stream in streams.items()}
+    if recorded:
+        add_delivery(columns["recorded"].scores, recorded, arrivals)
+    return Result("bag", columns, counts, protocol, omissions, pictures=partial(_pictures, bag))
+
+
+def _samples(bag: Bag, frames: list[Graph]) -> Iterator["Sample"]:
+    """Notes each frame's size and stamp in `frames`."""
+    from ..inference import Sample, fingerprint
+
+    identity = " ".join(
+        [bag.sensors.image, *(fingerprint(file) for file in bag.recording.files if file.exists())]
+    )
+    for index, frame in enumerate(bag):
+        frames.append(Graph(frame.rgb.shape[1], frame.rgb.shape[0], stamp=frame.stamp))
+        yield Sample(f"{identity} {index}", frame.rgb.view)
+
+
+def _within_bag(labels: Dataset, stamps: list[int], alignment: Alignment) -> Dataset:
+    """As one clip, in order of time."""
+    images = labels.images
+    kept = set(by_stamp(images, range(len(images)), stamps).values()) if stamps else set(range(len(images)))
+    alignment.mismatch(
+        "labelled frames that are not in the bag", [i.name for n, i in enumerate(images) if n not in kept]
+    )
+    ordered = sorted(alignment.narrowed(list(kept)).images, key=lambda image: image.truth.stamp or 0)
+    grouped = [
+        replace(i, clip="bag", frame=n, group=str((i.truth.stamp or 0) // GROUP))
+        for n, i in enumerate(ordered)
+    ]
+    return replace(labels, images=grouped)
+
+
+def _score(title: str, stream: Stream, alignment: Alignment, scoring: Scoring) -> Column:
+    scores, images = Scores(), alignment.dataset.images
+    scores.add("graphs", len(stream.graphs))
+    if seconds := seconds_of([stream]):
+        scores.add("rate_hz", (len(stream.graphs) - 1) / seconds)
+    if not images:
+        add_steadiness(scores, [stream], [])
+        return Column(scores, streams=[stream])
+    labels = by_stamp(images, range(len(images)), [graph.stamp or 0 for graph in stream.graphs])
+    for index in sorted(set(range(len(images))) - set(labels.values())):
+        alignment.omissions.add(
+            f"labelled frames with no {title} graph, left out of that column", images[index].name
+        )
+    for position, index in labels.items():
+        alignment.check_size(images[index], stream.graphs[position])
+    dataset = alignment.narrowed(list(labels.values()))
+    stream = replace(stream, labels={position: number for number, position in enumerate(labels)})
+    predictions = Predictions(dataset, found_in([stream], len(labels)))
+    # Tubes need every frame labelled.
+    dense = len(labels) == max(labels) - min(labels) + 1
+    column = score_clips(predictions, [stream], main_role(dataset, scoring.role), scoring, tubes=dense)
+    scores.add("labelled_frames", len(labels))
+    column.scores.values = scores.values | column.scores.values
+    return column
+
+
+def _pictures(bag: Bag | None, images: Sequence[LabelledImage]) -> list[Rgb | None]:
+    found: dict[int, Rgb] = {}
+    for frame in bag if bag and images else ():
+        found |= dict.fromkeys(by_stamp(images, range(len(images)), [frame.stamp or 0]).values(), frame.rgb)
+    return [found.get(index) for index in range(len(images))]

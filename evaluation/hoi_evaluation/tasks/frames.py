@@ -1,0 +1,62 @@
+"""Independent pictures: AP and link F1."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..found import Found
+from ..labels import Dataset, LabelledImage, Omissions, count_labels
+from ..metrics.average_precision import add_average_precision
+from ..metrics.bootstrap import Resampler
+from ..metrics.links import add_end_to_end_f1, add_matched_f1
+from ..metrics.scores import Scores
+from ..predictions import read_predictions
+from ..protocol import Scoring
+from ..report.result import Column, Result
+
+if TYPE_CHECKING:
+    from ..inference import Runner
+
+
+def score_boxes(
+    images: Sequence[LabelledImage],
+    found: Found,
+    resampler: Resampler,
+    scoring: Scoring,
+    linked: Found | None = None,
+) -> Column:
+    """`linked` has the links, if those come from another post-processing."""
+    scores, linked = Scores(), linked or found
+    errors = add_average_precision(scores, images, found, resampler, scoring.max_detections)
+    if linked.links is not None:
+        add_end_to_end_f1(scores, images, linked, resampler)
+    return Column(scores, images, found, errors)
+
+
+def evaluate_frames(
+    dataset: Dataset, source: "Path | Runner", scoring: Scoring, omissions: Omissions
+) -> Result | None:
+    """Of processes that share the inference, only the first gets the result."""
+    linked = matched = None
+    if isinstance(source, Path):
+        predictions = read_predictions(source, dataset, omissions, scoring.partial)
+        images, found = predictions.dataset.images, predictions.found
+        protocol = {"predictions": "as given", **found.facts}
+    else:
+        images, protocol = dataset.images, source.protocol
+        if (sights := source.see_images(images)) is None:
+            return None
+        found, linked = (Found.of([sight[name] for sight in sights]) for name in ("scored", "live"))
+        # An image without a pair to link has no entry, and its truth stands in for it.
+        matched = [
+            s["matched"].graph() if "matched" in s else i.truth for s, i in zip(sights, images, strict=True)
+        ]
+    resampler = Resampler([image.group for image in images])
+    column = score_boxes(images, found, resampler, scoring, linked)
+    add_matched_f1(column.scores, images, matched, resampler)
+    protocol |= {
+        "max_detections": scoring.max_detections,
+        "link_rules_on": "queries" if matched else "true boxes",
+    }
+    counts = count_labels(images) | {"groups": len({i.group for i in images}), "detections": len(found.rows)}
+    return Result("frames", {"score": column}, counts, protocol, omissions)

@@ -1,0 +1,172 @@
+"""The paper's tables, for the datasets at hand."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from hoi_perception.errors import HoiError, first_line
+from hoi_perception.settings import AUTO, Postprocess, Precision
+
+from ..labels import Dataset, Omissions
+from ..protocol import ModelChoice, Scoring
+from ..readers import Source, read_dataset
+from ..report.result import FORMAT_VERSION, Result
+from ..report.tables import Table, figure, title
+from .frames import evaluate_frames
+from .paper import BENCHMARKS, differences
+from .video import evaluate_video
+
+if TYPE_CHECKING:
+    from ..inference import Runner
+
+logger = logging.getLogger(__name__)
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Entry(_Settings):
+    truth: Path
+    images: Path | None = None
+    predictions: Path | None = None
+    format: str = ""
+    whole_only: bool = False
+    partial: bool = False
+
+
+class Config(_Settings):
+    model: str = "official"
+    device: str = AUTO
+    precision: Precision = "fp32"
+    long_side: int | None = None
+    postprocess: Postprocess = ModelChoice.postprocess
+    datasets: dict[str, Entry]
+
+    @field_validator("precision", "postprocess", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return str(value).strip().lower()
+
+    @field_validator("datasets", mode="before")
+    @classmethod
+    def _as_typed(cls, given: Any) -> Any:
+        """A bare path stands for `truth`, and a dataset with nothing after it is not at hand."""
+        if not isinstance(given, dict):
+            return given
+        names = {name: re.sub(r"[\s-]+", "_", str(name).strip().lower()) for name in given}
+        for name, known in names.items():
+            if known not in BENCHMARKS or list(names.values()).count(known) > 1:
+                raise ValueError(f"'{name}' is given twice, or is none of {', '.join(BENCHMARKS)}")
+        return {
+            names[name]: {"truth": e} if isinstance(e, str) else e
+            for name, e in given.items()
+            if e is not None
+        }
+
+    def choice(self) -> ModelChoice:
+        return ModelChoice(self.model, self.device, self.precision, self.long_side, self.postprocess)
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:  # PyYAML would keep the last in silence.
+            raise yaml.YAMLError(f"'{twice[0]}' is given twice")
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path) -> Config:
+    """Paths start at the file's folder."""
+    try:
+        config = Config.model_validate(yaml.load(path.read_bytes(), _Loader))
+    except yaml.YAMLError as error:
+        raise HoiError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        raise HoiError(f"{path}: {first_line(error)}") from error
+    for entry in config.datasets.values():
+        for name in ("truth", "images", "predictions"):
+            if given := getattr(entry, name):
+                setattr(entry, name, path.parent / given.expanduser())
+    if (path.parent / config.model).is_file():
+        config.model = str(path.parent / config.model)
+    return config
+
+
+@dataclass
+class Job:
+    entry: Entry
+    dataset: Dataset
+    omissions: Omissions
+
+
+def read_jobs(config: Config) -> tuple[dict[str, Job], dict[str, str]]:
+    """All labels are read before any long run begins. Also gives why each other dataset is not at hand."""
+    jobs, absent = {}, {}
+    for name, benchmark in BENCHMARKS.items():
+        entry = config.datasets.get(name)
+        if entry is None or not entry.truth.exists():
+            absent[name] = f"{entry.truth} does not exist" if entry else "not in the settings"
+            continue
+        source = Source(entry.truth, entry.format, entry.images, entry.whole_only)
+        jobs[name] = Job(entry, read_dataset(source), source.omissions)
+        for image in jobs[name].dataset.images:
+            image.exhaustive &= benchmark.roles
+        if not entry.predictions:
+            jobs[name].dataset.require_pictures()
+    if not jobs:
+        raise HoiError(
+            "no dataset is at hand: "
+            + ("; ".join(absent[name] for name in config.datasets) or "none is named")
+        )
+    return jobs, absent
+
+
+def run_jobs(jobs: dict[str, Job], runner: "Runner | None") -> dict[str, Result]:
+    results = {}
+    for name, job in jobs.items():
+        logger.info("Scoring %s.", BENCHMARKS[name].title)
+        source, evaluate = (
+            job.entry.predictions or runner,
+            evaluate_video if BENCHMARKS[name].video else evaluate_frames,
+        )
+        assert source is not None
+        if result := evaluate(job.dataset, source, Scoring(partial=job.entry.partial), job.omissions):
+            result.inputs = job.entry.model_dump(mode="json", exclude_defaults=True)
+            results[name] = result
+    return results
+
+
+def compare(results: dict[str, Result], absent: dict[str, str]) -> tuple[Table, dict[str, Any]]:
+    """The table of our figures beside the paper's, and the result file's content."""
+    rows, lines = [], []
+    for name, result in results.items():
+        benchmark, scores = BENCHMARKS[name], result.main.scores
+        for table, key, value in benchmark.figures:
+            reasons = (
+                differences(benchmark, key, result.counts, result.protocol)
+                if key in scores.values
+                else ["not measured"]
+            )
+            ours, theirs = scores.values.get(key), round(value / 100, 3)
+            rows.append({"table": table, "dataset": name, "metric": key, "ours": ours, "paper": theirs})
+            rows[-1] |= {"comparable": not reasons, "reasons": reasons}
+            verdict = "no: " + "; ".join(reasons) if reasons else "yes"
+            lines.append(
+                [str(table), benchmark.title, title(key), figure(scores, key), f"{value:.1f}", verdict]
+            )
+    head = ["Table", "Dataset", "Metric", "Ours", "Paper's HOI-DETR", "Comparable"]
+    datasets = {name: result.record() for name, result in results.items()}
+    record = {
+        "format_version": FORMAT_VERSION,
+        "task": "suite",
+        "rows": rows,
+        "datasets": datasets,
+        "absent": absent,
+    }
+    return [head, *sorted(lines, key=lambda line: int(line[0]))], record

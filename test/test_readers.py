@@ -1,0 +1,289 @@
+"""Unless a test names a shared sample, its files are synthetic, written from each format's description."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from evaluation_cases import coco, load, save
+from parity_cases import shared_file
+from PIL import Image
+from scipy.io import savemat
+
+from hoi_evaluation.coco_writer import write_coco
+from hoi_evaluation.labels import Omissions, count_labels
+from hoi_evaluation.predictions import read_predictions
+from hoi_evaluation.readers import Source, read_dataset
+from hoi_evaluation.readers.hands23 import hands23_origin
+from hoi_perception.errors import HoiError
+from hoi_perception.graph import Role
+
+HAND, FIRST, SECOND = Role
+
+
+def picture(path, size=(320, 400)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", size).save(path)
+
+
+def read(path, expected_format, **options):
+    """Also checks that converting loses nothing."""
+    dataset = read_dataset(Source(path, **options))
+    assert dataset.format == expected_format
+    out = (path if path.is_dir() else path.parent) / "converted" / "labels.json"
+    write_coco(save(out, ""), out, dataset.images)
+    for ours, again in zip(dataset.images, read_dataset(Source(out)).images, strict=True):
+        assert again.truth.boxes() == pytest.approx(ours.truth.boxes())
+        assert (again.path.resolve(), again.group, again.exhaustive) == (
+            ours.path.resolve(),
+            ours.group,
+            ours.exhaustive,
+        )
+        assert (links(again), [e.id for e in again.truth.entities]) == (
+            links(ours),
+            [e.id for e in ours.truth.entities],
+        )
+    return dataset.images
+
+
+def boxes(image):
+    return [(entity.role, *entity.box) for entity in image.truth.entities]
+
+
+def links(image):
+    return sorted((link.source, link.target) for link in image.truth.links)
+
+
+def test_coco_links_come_from_either_end_and_what_is_left_out_is_counted(tmp_path):
+    annotations = [
+        {"category_id": 3},
+        {"category_id": 7, "interacts_with": [3, 1]},
+        {"category_id": 1, "interacts_with": [4, 5]},
+        {"category_id": 1, "interaction": 2},
+        {"category_id": 2, "interaction": -1},
+    ]
+    omissions, content = Omissions(), coco(annotations, info={"exhaustive": {"secondobject": False}})
+    (image,) = read(save(tmp_path / "a.json", content), "coco", omissions=omissions)
+    assert boxes(image)[:2] == [(HAND, 2, 0, 12, 20), (FIRST, 3, 0, 13, 20)]
+    assert (links(image), image.exhaustive) == ([(0, 1), (0, 2), (1, 3)], {HAND, FIRST})
+    assert [record["examples"] for record in omissions.records()] == [["other"], ["annotation 3"]]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"interaction": 9}, "annotation 1 links to 9"),
+        ({"image_id": 9}, "annotation 1 names an unknown image"),
+        ({"category_id": 9}, "unknown category"),
+        ({"bbox": [1, 2]}, r"annotations\[0\].bbox"),
+        ({"bbox": [9, 9, -2, 2]}, "negative"),
+        ({"attributes": {"touches": "4"}}, "touches number 4, which 0 boxes"),
+        ({"attributes": {"number": "cup"}}, "'cup' for number"),
+    ],
+)
+def test_a_faulty_coco_record_is_named(tmp_path, fault, cause):
+    with pytest.raises(HoiError, match=cause):
+        read_dataset(Source(save(tmp_path / "a.json", coco([{"category_id": 7} | fault]))))
+
+
+def test_hands23_text_labels(tmp_path):
+    names = ["EK_0028_P12_101_frame_0000086975.jpg", "ND_a_-defghijk_frame005401.jpg"]
+    save(tmp_path / "allMergedSplit" / "VAL.txt", "\r\n".join(names) + "\r\n\r\n")
+    lines = [
+        "right_hand | None | 168.5,272.5,259,378 | 120,300,240,420 | tool_,_used | -6,380,300,390 | Lat",
+        "",
+        "left_hand|object_contact|'1', '2', '3', '4'|120,300,240,420|neither_,_held|None|None",
+    ]
+    for name, text in zip(names, ["\n".join(lines), ""], strict=True):
+        save(tmp_path / "allMergedTxt" / f"{name}.txt", text)
+        picture(tmp_path / "allMergedBlur" / name)
+    full, empty = read(tmp_path, "hands23")
+    assert boxes(full)[:3] == [
+        (HAND, 168.5, 272.5, 259, 378),
+        (FIRST, 120, 300, 240, 400),
+        (SECOND, 0, 380, 300, 390),
+    ]
+    assert links(full) == [(0, 1), (1, 2), (3, 4)]
+    assert [(i.subset, i.group) for i in (full, empty)] == [("EK", "EK_P12_101"), ("ND", "ND_a_-defghijk")]
+    assert not boxes(empty)
+    assert len(read_dataset(Source(tmp_path / "allMergedSplit" / "VAL.txt")).images) == 2
+    save(tmp_path / "allMergedTxt" / f"{names[1]}.txt", "\n" + lines[0].replace("168.5", "x"))
+    with pytest.raises(HoiError, match=r"005401.jpg.txt, line 2"):
+        read_dataset(Source(tmp_path))
+
+
+def test_real_hands23_names_and_detector_output(tmp_path):
+    names = shared_file("benchmarks/samples/hands23/image_names.txt").read_text().split()
+    assert sorted(hands23_origin(name)[0] for name in names) == sorted(["AR", "CC", "EK", "ND"] * 12)
+    output = shared_file("benchmarks/samples/hands23/detector_result.json")
+    pictures = load(output)["images"]
+    dataset = read_dataset(Source(save(tmp_path / "a.json", coco([], [p["file_name"] for p in pictures]))))
+    found = read_predictions(output, dataset, Omissions(), False).found
+    hands = [hand for each in pictures for hand in each["predictions"]]
+    assert sorted(found.rows[found.rows[:, 5] == HAND, 4]) == sorted(
+        float(hand["hand_pred_score"]) for hand in hands
+    )
+    graphs = [found[n].graph() for n in range(len(pictures))]
+    assert sum(link.kind == 0 for graph in graphs for link in graph.links) == sum(
+        bool(h["obj_bbox"]) for h in hands
+    )
+
+
+def test_hd_epic_hoi_clips_are_known_by_their_names(tmp_path):
+    names = [
+        f"P09-20240621-093545_track_304_box_{end}_frame_{n:012}.jpg" for end in (0, 1) for n in (55416, 55415)
+    ]
+    path = save(tmp_path / "hd_epic_merged.json", coco([{"category_id": 1}], names))
+    assert {image.group for image in read(path, "coco")} == {"P09-20240621-093545"}
+    clips = read_dataset(Source(path)).clips()
+    assert clips == {
+        "P09-20240621-093545_track_304_box_0": [1, 0],
+        "P09-20240621-093545_track_304_box_1": [3, 2],
+    }
+
+
+def test_hoist(tmp_path):
+    video = {
+        "id": 4,
+        "width": 320,
+        "height": 400,
+        "length": 3,
+        "file_names": [f"clip/{n}.jpg" for n in range(3)],
+    }
+    track = {
+        "id": 9,
+        "video_id": 4,
+        "bboxes": [[1, 2, 3, 4], [1, 2, 3, 4], None],
+        "segmentations": [[[1, 2]], None, None],
+    }
+    save(
+        tmp_path / "valid.json",
+        {"videos": [video], "annotations": [track], "categories": [{"id": 1, "name": "x"}]},
+    )
+    picture(tmp_path / "valid" / "JPEGImages" / "clip" / "0.jpg")
+    images = read(tmp_path, "hoist")
+    assert [boxes(image) for image in images] == [[(FIRST, 1, 2, 4, 6)], [], []]
+    assert (images[0].clip, images[0].exhaustive, images[0].path.is_file()) == ("clip", {FIRST}, True)
+
+
+def test_finebio(tmp_path):
+    states = [[], "manipulated_left,affected_right", ["affected_left"], []]
+    annotations = [
+        {"category_id": 1 + bool(n), "attributes": {"object_state": s}} for n, s in enumerate(states)
+    ]
+    content = coco(
+        annotations,
+        ["P01_01_01_000152.jpg"],
+        categories=[{"id": 1, "name": "left_hand"}, {"id": 2, "name": "tip"}],
+    )
+    content["images"][0] |= {"left_triplets": [[[1, 1], [2, 2], [2, 3]]], "right_triplets": [[[1, -1]] * 3]}
+    (image,) = read(save(tmp_path / "annotations" / "v1_valid_fpv.json", content), "finebio")
+    assert [box[0] for box in boxes(image)] == [HAND, FIRST, SECOND]
+    assert (links(image), image.exhaustive, image.group) == ([(0, 1), (1, 2)], {HAND, FIRST}, "P01_01_01")
+
+
+def test_the_real_wholebody_sample(tmp_path):
+    path = tmp_path / "gt.json"
+    shutil.copyfile(shared_file("benchmarks/samples/coco_wholebody/example_gt.json"), path)
+    assert count_labels(read(path, "wholebody")) == {"images": 5, "hand": 25, "links": 0}
+    content = load(path)
+    people = [person for person in content["annotations"] if person["image_id"] == 785]
+    for person in people:
+        person |= {"lefthand_valid": True, "righthand_valid": True}
+    (whole,) = read(save(path, content), "wholebody", whole_only=True)
+    assert len(boxes(whole)) == 2 * len(people)
+
+
+def test_oxford_hands(tmp_path):
+    folder = tmp_path / "validation_dataset" / "validation_data" / "annotations"
+    folder.mkdir(parents=True)
+    hand = {"a": [10, 50], "b": [20, 70], "c": [40, 60], "d": [30, 40], "handtype": "L"}
+    for count in range(3):
+        savemat(folder / f"Buffy_{count}.mat", {"boxes": np.array([hand] * count, object)})
+    assert [boxes(image) for image in read(tmp_path, "oxford")] == [
+        [(HAND, 40, 10, 70, 40)] * n for n in range(3)
+    ]
+
+
+def test_egohands(tmp_path):
+    frames = np.empty(
+        2, [(name, object) for name in ("frame_num", "myleft", "myright", "yourleft", "yourright")]
+    )
+    none = np.empty((0, 2))
+    frames[:] = [
+        (11, np.array([[0.4, 10.6], [30.7, 900], [20, 20]]), none, none, none),
+        (36, none, none, none, none),
+    ]
+    savemat(
+        tmp_path / "metadata.mat", {"video": {"video_id": "CARDS_COURTYARD_B_T", "labelled_frames": frames}}
+    )
+    first, second = read(tmp_path, "egohands")
+    assert (boxes(first), boxes(second)) == ([(HAND, 0, 9, 30, 720)], [])
+    assert first.path == tmp_path / "_LABELLED_SAMPLES" / "CARDS_COURTYARD_B_T" / "frame_0011.jpg"
+
+
+def test_whim_is_rescaled_and_its_pickles_cannot_run_code(tmp_path):
+    save(tmp_path / "whim" / "test_video_ids.json", {"abc": {"res": [200, 160], "length": 9, "fps": 30.0}})
+    folder = tmp_path / "WHIM" / "test" / "anno" / "abc"
+    folder.mkdir(parents=True)
+    np.save(
+        folder / "000150.npy", [{"bbox": np.float32([1, 2, 3, 4]), "side": np.float32(1), "K": torch.eye(3)}]
+    )
+    np.save(folder / "000151.npy", np.array([]))
+    picture(folder.parents[1] / "images" / "abc" / "000150.npy.jpg")
+    assert [boxes(image) for image in read(tmp_path, "whim")] == [[(HAND, 2, 4, 6, 8)], []]
+
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    np.save(folder / "000151.npy", [{"bbox": Trap()}])
+    with pytest.raises(HoiError, match=r"000151.npy: it would run posix.mkdir"):
+        read_dataset(Source(tmp_path))
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_100doh(tmp_path):
+    def element(name, box, held):
+        edges = ("xmin", "ymin", "xmax", "ymax")
+        own, other = (
+            "".join(f"<{p}{e}>{v}</{p}{e}>" for e, v in zip(edges, b, strict=True))
+            for p, b in (("", box), ("obj", held))
+        )
+        return f"<object><name>{name}</name><bndbox>{own}</bndbox>{other}</object>"
+
+    cup, nothing = (0, 21, 51, 61), ["None"] * 4
+    objects = (
+        element("targetobject", cup, nothing)
+        + element("hand", (1, 1, 9, 9), cup)
+        + element("hand", cup, nothing)
+    )
+    root = tmp_path / "VOC2007"
+    save(
+        root / "Annotations" / "v_abc_frame000010.xml",
+        f"<annotation><size><width>99</width><height>88</height></size>{objects}</annotation>",
+    )
+    split = save(root / "ImageSets" / "Main" / "test.txt", "v_abc_frame000010\n")
+    for path in (tmp_path, split):
+        (image,) = read(path, "100doh")
+        assert boxes(image)[:2] == [(FIRST, 0, 20, 50, 60), (HAND, 0, 0, 8, 8)]
+        assert (links(image), image.group, image.truth.width) == ([(1, 0)], "v_abc", 99)
+
+
+def test_stats_show_each_subset_and_its_change(hoi, tmp_path):
+    names = ["CC_000000057750.jpg", "AR_9HvbAaq670Y_19_3510_5.jpg"]
+    for file, count in (("before.json", 3), ("after.json", 2)):
+        save(tmp_path / file, coco([{"category_id": 7, "image_id": 1}] + [{"category_id": 1}] * count, names))
+    run = hoi("data", "stats", "--truth", "after.json", "--against", "before.json", "--out", "stats.json")
+    assert [line.split() for line in run.stdout.splitlines()[1:3]] == [
+        ["AR", "1", "1", "0", "0", "0"],
+        ["CC", "1", "0", "2", "(-1)", "0", "0"],
+    ]
+    assert load(tmp_path / "stats.json")["counts"]["total"]["firstobject"] == 2
+    assert hoi("data", "convert", "--truth", "after.json", "--out", "new/labels.json").returncode == 0
+    assert load(tmp_path / "new/labels.json")["annotations"][0]["id"] == 1
+    assert (
+        "would be overwritten"
+        in hoi("data", "convert", "--truth", "after.json", "--out", "after.json").stderr
+    )
