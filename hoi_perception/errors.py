@@ -15,3 +15,8 @@ def first_line(error: BaseException) -> str:
         return f"{place}: {problem['msg']}" if place else problem["msg"]
     text = getattr(error, "strerror", None) or str(error)
     return text.strip().partition("\n")[0] or type(error).__name__
+
+
+def printable(text: str) -> str:
+    """With line breaks, and whatever else would steer a terminal, replaced."""
+    return "".join(character if character.isprintable() else "?" for character in text)

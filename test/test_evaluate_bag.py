@@ -56,7 +56,9 @@ def test_recorded_graphs_are_scored_by_stamp(hoi, tmp_path, recorded):
     result = evaluate(hoi, tmp_path, "bag", bag, "--truth", "t.json", "--out", "report.html")
     assert result["frame_ap"] == 1
     assert (result["labelled_frames"], result["id_switches"], result["omissions"][0]["count"]) == (40, 0, 10)
-    assert result["events"]["began"] == {"true": 1, "precision": 1, "recall": 1, "median_delay_s": 0.2}
+    assert result["events"]["began"] == pytest.approx(
+        {"true": 1, "precision": 1, "recall": 1, "median_delay_s": 0.2}
+    )
     assert result["events"]["released"] == {"true": 1, "recall": 0}
 
     labels = load(tmp_path / "t.json")

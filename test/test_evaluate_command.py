@@ -76,7 +76,7 @@ RESULT = {"image_id": 0, "category_id": 7, "bbox": [100, 200, 100, 100], "score"
     [
         (stills(["a.jpg", "b.jpg", "z.jpg"]), "predicted images that have no labels: 1 (z.jpg)", 2),
         (stills(["a.jpg"], format_version=1), "labelled images that have no record: 1 (x/b.jpg)", 1),
-        (stills(["a.jpg", "y/b.jpg"]), "y/b.jpg", 2),
+        (stills(["a.jpg", "y/b.jpg"]), "images that have no labels: 1 (y/b.jpg)", 2),
         ([RESULT, RESULT | {"image_id": 5}], "image ids that have no labels: 1 (5)", 2),
         ([RESULT, RESULT | {"category_id": 0}], "category ids that the labels lack: 1 (0)", 2),
         (stills(["a.jpg"], size=320), "was 320x480", None),
@@ -101,7 +101,7 @@ def test_predictions_that_do_not_fit_are_an_error_or_a_named_omission(
     if partly:
         result = evaluate(hoi, tmp_path, *arguments, "--partial")
         assert result["counts"]["images"] == partly
-        assert any(omission["what"].endswith("left out") for omission in result["omissions"])
+        assert any(cause.split(":")[0] in omission["what"] for omission in result["omissions"])
 
 
 @pytest.mark.parametrize(("predictions", "recall"), [(stills(["C:\\data\\x\\A.png"]), 0.5), ([], 0)])
@@ -302,7 +302,7 @@ def test_the_report_shows_in_a_browser_and_loads_nothing(hoi, tmp_path, clips, c
             "100.0",
         ]
         assert page.locator(".curve polyline").count() == 4
-        assert page.locator(".card figcaption").inner_text() == "<i>one/19.jpg: 2 wrong"
+        assert page.locator(".card figcaption").inner_text() == "<i>one/19.jpg (raw): 2 wrong"
         assert page.locator(".card image").bounding_box()["width"] > 100
         assert page.locator(".bands rect.missed").first.bounding_box()["width"] > 5
         assert set(requests) <= {"file:", "data:"}

@@ -287,3 +287,13 @@ def test_stats_show_each_subset_and_its_change(hoi, tmp_path):
         "would be overwritten"
         in hoi("data", "convert", "--truth", "after.json", "--out", "after.json").stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "clips"), [(["a/1.jpg", "b/1.jpg"], {"a", "b"}), (["x/1.jpg", "x/2.jpg"], {"v0", "v1"})]
+)
+def test_a_clip_is_a_folder_unless_all_images_share_one(tmp_path, names, clips):
+    content = coco([], names)
+    for image in content["images"]:
+        image["group"] = f"v{image['id']}"
+    assert read_dataset(Source(save(tmp_path / "a.json", content))).clips().keys() == clips

@@ -16,6 +16,7 @@ class Stream:
     name: str
     graphs: Sequence[Graph]
     labels: dict[int, int]
+    all_truths: Sequence[Graph] = ()  # stamped, where some labelled frames have no graph
 
     def above(self, score: float) -> "Stream":
         """Without weaker detections. What a tracker has shown stays."""

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from ..errors import HoiError, first_line
+from ..errors import HoiError, first_line, printable
 from .bench import bench
 from .demo import demo
 from .detect import detect
@@ -45,13 +45,14 @@ def make_app() -> typer.Typer:
 def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Our own error names the file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s")
     for package in ("hoi_perception", "hoi_evaluation", "hoi_training"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
         make_app()(prog_name="hoi")
     except HoiError as error:
-        sys.exit(f"hoi: error: {error}")
+        sys.exit(printable(f"hoi: error: {error}"))
     except ModuleNotFoundError as error:
         extra = "train" if sys.argv[1:2] == ["train"] else "evaluate"
         sys.exit(f"hoi: error: this needs '{error.name}'; in the checkout, run: pip install '.[{extra}]'")

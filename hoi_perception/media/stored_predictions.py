@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from ..errors import HoiError, first_line
 from ..graph import (
@@ -43,12 +43,12 @@ class _Place(BaseModel):
 
 
 class _Detection(BaseModel):
-    model_config = ConfigDict(extra="allow")
     box: tuple[Pixel, Pixel, Pixel, Pixel]
     score: Share
     class_id: Role
     id: int | None = None
     observed: bool = True
+    covariance: Any = None  # with the rest of _Place
 
 
 class _Link(BaseModel):
@@ -135,13 +135,13 @@ class StoredPredictions:
         for index, record in enumerate(self._records):
             try:
                 picture = _Picture.model_validate(record)
-                graph = self._graph(picture, index)
+                graph = self._graph(picture, record, index)
             except (ValidationError, HoiError) as error:
                 raise HoiError(f"{self.path}: {self._key}[{index}]: {first_line(error)}") from error
             yield Stored(graph, picture.processed, record)
 
-    def _graph(self, picture: _Picture, index: int) -> Graph:
-        entities = tuple(map(_entity, picture.detections))
+    def _graph(self, picture: _Picture, record: Record, index: int) -> Graph:
+        entities = tuple(map(_entity, picture.detections, record["detections"]))
         links = []
         for kind, key in LINK_KEYS.items():
             for link in getattr(picture, key):
@@ -184,11 +184,11 @@ def _event(found: _Event) -> ContactEvent:
     return ContactEvent(EventKind[found.kind.upper()], *link, onset, stamp, found.epoch, found.other_hand_id)
 
 
-def _entity(found: _Detection) -> Entity:
+def _entity(found: _Detection, record: Record) -> Entity:
     if found.box[2] < found.box[0] or found.box[3] < found.box[1]:
         raise HoiError(f"box {list(found.box)} is not x1, y1, x2, y2")
     placement = None
-    if found.model_extra and "covariance" in found.model_extra:
-        place = _Place.model_validate(found.model_extra)
+    if found.covariance is not None:
+        place = _Place.model_validate(record)
         placement = replace(Placement(**dict(place)), depth_stamp=round(place.depth_stamp * SECOND))
     return Entity(found.class_id, found.box, found.score, found.id, found.observed, placement=placement)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hoi_perception.errors import HoiError
+from hoi_perception.errors import HoiError, printable
 from hoi_perception.files import atomic_path, writable_folder
 from hoi_perception.settings import AUTO, HELP, check_range
 
@@ -24,7 +24,7 @@ def convert(
     from ..coco_writer import write_coco
     from ..labels import Omissions, count_labels
     from ..readers import Source, read_datasets
-    from ..report.tables import counts_line, printable
+    from ..report.tables import counts_line
 
     omissions = Omissions()
     dataset = read_datasets([Source(path, format_name, images, whole_only, omissions) for path in truth])
@@ -49,7 +49,7 @@ def stats(
     from ..labels import Omissions, count_by_subset
     from ..readers import Source, read_dataset, read_datasets
     from ..report.result import FORMAT_VERSION
-    from ..report.tables import as_text, counts_table, printable
+    from ..report.tables import as_text, counts_table
 
     omissions = Omissions()
     dataset = read_datasets([Source(path, format_name, None, whole_only, omissions) for path in truth])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from hoi_perception.errors import HoiError
+from hoi_perception.errors import HoiError, printable
 from hoi_perception.settings import AUTO
 
 from ..protocol import Linking, ModelChoice, Scoring, is_main_process
@@ -130,7 +130,7 @@ def suite(
     out: o.Outs = None,
 ) -> None:
     """The HOI-DETR paper's tables, with its figures beside ours."""
-    from ..report.tables import as_text, printable
+    from ..report.tables import as_text
     from ..tasks.suite import compare, read_config, read_jobs, run_jobs
 
     config = read_config(config_path)
@@ -187,7 +187,7 @@ def _evaluate(
 
 
 def _report(result: "Result", outs: list[Path]) -> None:
-    from ..report.tables import as_text, counts_line, printable, result_table
+    from ..report.tables import as_text, counts_line, result_table
 
     print(counts_line(result.counts), as_text(result_table(result)), sep="\n\n")
     for line in result.omissions.lines():

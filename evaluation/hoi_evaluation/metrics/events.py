@@ -1,9 +1,9 @@
 """The precision, recall and delay of contact events, between hands and what they hold."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,19 @@ from .chains import with_ids
 from .scores import Scores
 
 EARLY, LATE = SECOND // 2, 3 * SECOND // 2
+SPARSEST = 1.05 * SECOND
+"""Labels further apart than this miss whole contacts, and cannot judge events."""
+KINDS = {
+    "began": {EventKind.BEGAN},
+    "ended": {EventKind.RELEASED, EventKind.LOST},
+    "released": {EventKind.RELEASED},
+}
 LEAST_IOU = 0.3
 """Of the object's box. Boxes move a little between the true moment and an event's onset."""
 
 
-class Change(NamedTuple):
+@dataclass(eq=False)
+class Change:
     kind: EventKind
     earliest: int
     stamp: int
@@ -68,42 +76,48 @@ def add_contact_events(
     scores: Scores, streams: Sequence[Stream], images: Sequence[LabelledImage], resampler: Resampler
 ) -> None:
     """Predictions without events give theirs by each link that comes or goes."""
-    results: dict[str, list[tuple[int, int, int, int]]] = {"began": [], "ended": [], "released": []}
-    delays: dict[str, list[float]] = {name: [] for name in results}
     tracked = any(graph.events for stream in streams for graph in stream.graphs)
+    kinds = {name: wanted for name, wanted in KINDS.items() if tracked or name != "released"}
+    # For each kind, the images that its right, predicted and true changes are counted with.
+    places: dict[str, tuple[list[int], ...]] = {name: ([], [], []) for name in kinds}
+    delays: dict[str, list[float]] = {name: [] for name in kinds}
     for stream in streams:
-        labelled = sorted(stream.labels.items())
+        labelled = sorted((stream.graphs[place].stamp or 0, index) for place, index in stream.labels.items())
         if not labelled or any(
             not {Role.HAND, Role.FIRST_OBJECT} <= images[i].exhaustive for _, i in labelled
         ):
             continue
-        truths = [replace(images[index].truth, stamp=stream.graphs[place].stamp) for place, index in labelled]
+        truths = stream.all_truths or [replace(images[index].truth, stamp=stamp) for stamp, index in labelled]
+        stamps = [truth.stamp or 0 for truth in truths]
+        if len(stamps) < 2 or np.median(np.diff(stamps)) > SPARSEST:
+            continue
         true = _changes_of_links(truths)
         found = _events(stream.graphs) if tracked else _changes_of_links(stream.graphs)
-        first, last = truths[0].stamp or 0, truths[-1].stamp or 0
-        found = [change for change in found if change.stamp >= first - EARLY and change.earliest <= last]
-        kinds = {"began": {EventKind.BEGAN}, "ended": {EventKind.RELEASED, EventKind.LOST}}
-        for name, wanted in (kinds | ({"released": {EventKind.RELEASED}} if tracked else {})).items():
+        found = [
+            change for change in found if change.stamp >= stamps[0] - EARLY and change.earliest <= stamps[-1]
+        ]
+        for name, wanted in kinds.items():
             theirs, ours = ([change for change in side if change.kind in wanted] for side in (true, found))
-            late = _delays(theirs, ours)
-            results[name].append((labelled[0][1], len(late), len(ours), len(theirs)))
-            delays[name] += late
-    if not any(row[3] for row in results["began"]):
-        return
-    for name, rows in results.items():
-        if rows:
-            where, *counts = np.array(rows).T
-            right, predicted, true_count = (resampler.total(where, count.astype(float)) for count in counts)
-            scores.add(f"events/{name}/true", int(true_count[0]))
-            scores.add_ratio(f"events/{name}/precision", ratio(right, predicted))
-            scores.add_ratio(f"events/{name}/recall", ratio(right, true_count))
-            if delays[name]:
-                scores.add(f"events/{name}/median_delay_s", median(delays[name]))
+            pairs = _pairs(theirs, ours)
+            delays[name] += [(event.stamp - change.stamp) / SECOND for change, event in pairs.items()]
+            matched = set(pairs.values())
+            extra = [event for event in ours if event not in matched]
+            for place, changes in zip(places[name], (pairs, [*pairs, *extra], theirs), strict=True):
+                place += [
+                    labelled[bisect_left(labelled, (c.stamp, 0), hi=len(labelled) - 1)][1] for c in changes
+                ]
+    for name in kinds if places["began"][2] else ():
+        right, predicted, true_count = (resampler.total(np.array(place, np.intp)) for place in places[name])
+        scores.add(f"events/{name}/true", int(true_count[0]))
+        scores.add_ratio(f"events/{name}/precision", ratio(right, predicted))
+        scores.add_ratio(f"events/{name}/recall", ratio(right, true_count))
+        if delays[name]:
+            scores.add(f"events/{name}/median_delay_s", median(delays[name]))
 
 
-def _delays(true: Sequence[Change], found: Sequence[Change]) -> list[float]:
+def _pairs(true: Sequence[Change], found: Sequence[Change]) -> dict[Change, Change]:
     """Each true change takes the nearest free prediction about the same object."""
-    free, delays = list(found), []
+    free, pairs = list(found), {}
     for change in true:
         fitting = [
             other
@@ -112,6 +126,6 @@ def _delays(true: Sequence[Change], found: Sequence[Change]) -> list[float]:
             and any(iou(change.boxes[0], box) >= LEAST_IOU for box in other.boxes)
         ]
         if fitting:
-            free.remove(nearest := min(fitting, key=lambda other: abs(other.stamp - change.stamp)))
-            delays.append((nearest.stamp - change.stamp) / SECOND)
-    return delays
+            pairs[change] = min(fitting, key=lambda other: abs(other.stamp - change.stamp))
+            free.remove(pairs[change])
+    return pairs

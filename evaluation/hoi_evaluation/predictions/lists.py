@@ -12,7 +12,7 @@ from hoi_perception.graph import Box, Role
 from ..found import Found
 from ..json_files import Four, JsonFile, Number, Record, as_id
 from ..metrics.tubes import Tube
-from ..readers.coco import Id, Side
+from ..readers.coco_images import Id, Side
 from ..readers.hands23 import hand_chains
 from ..readers.source import blaming, checked, corners
 from .alignment import Alignment, Predictions

@@ -1,5 +1,6 @@
 """Datasets, into the one graph vocabulary. docs/datasets.md describes each."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -73,9 +74,12 @@ def read_datasets(sources: Sequence[Source]) -> Dataset:
     parts = [read_dataset(source) for source in sources]
     if len(parts) == 1:
         return parts[0]
+    clips = Counter(clip for part in parts for clip in {image.clip for image in part.images})
     for source, part in zip(sources, parts, strict=True):
         for image in part.images:
             image.id, image.subset = None, image.subset or source.folder.absolute().name
+            if image.clip and clips[image.clip] > 1:
+                image.clip = f"{source.folder.absolute().name}_{source.path.stem}_{image.clip}"
     images, files = (
         [image for part in parts for image in part.images],
         [f for part in parts for f in part.files],

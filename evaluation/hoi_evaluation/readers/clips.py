@@ -10,7 +10,8 @@ from hoi_perception.graph import Entity, Graph, Role
 
 from ..json_files import Four, Record
 from ..labels import HELD, Dataset, LabelledImage
-from .coco import Category, Side
+from .coco import Category
+from .coco_images import Side
 from .source import Source, blaming, checked, corners
 
 MAX_FRAMES = 10**6

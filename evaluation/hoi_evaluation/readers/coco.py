@@ -3,40 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
-from typing import Annotated, Any, Protocol, TypeVar
-
-import msgspec
+from typing import Any, Protocol, TypeVar
 
 from hoi_perception.errors import HoiError
-from hoi_perception.graph import LINK_KINDS, SECOND, Entity, Graph, Link, Role
+from hoi_perception.graph import LINK_KINDS, Entity, Graph, Link, Role
 
 from ..json_files import Four, Number, Record, as_id
 from ..labels import Dataset, LabelledImage, Region, role_named
-from .hands23 import hands23_origin
+from .coco_images import Id, Image, folder_of, origin_of
 from .source import Source, corners
 
 FORMAT_VERSION = 1
-Id = int | float | str
-Side = Annotated[int, msgspec.Meta(ge=0)]
-HD_EPIC_NAME = re.compile(r"((.+)_track_\d+_box_\d+)_frame_\d+\.\w+")
-STAMPED_NAME = re.compile(r"(.*)_stamp_(\d+)\.\w+")
-"""CVAT keeps nothing of an image but its name, so an exported frame's has its clip and its nanoseconds."""
-
-
-class Image(Record):
-    id: Id
-    file_name: str
-    width: Side = 0
-    height: Side = 0
-    group: Id | None = None
-    subset: str | None = None
-    clip: str | None = None
-    video_id: Id | None = None
-    frame: Side | None = None
-    stamp: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
-    stamp_ns: int | None = None
-    exhaustive: list[str] | None = None
 
 
 class Annotation(Record):
@@ -45,8 +22,8 @@ class Annotation(Record):
     category_id: int
     bbox: Four
     area: Number | None = None
-    iscrowd: bool = False
-    ignore: bool = False
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
     interacts_with: list[Id] | None = None
     interaction: Id | None = None  # the official files' single link
     track_id: int | None = None
@@ -90,18 +67,11 @@ def read_coco(source: Source) -> Dataset:
         file.images[0].file_name if file.images else "", info.image_root, "../allMergedBlur"
     )
 
+    several_folders = len({folder_of(image.file_name) for image in file.images}) > 1
     images = []
     for image, annotations in by_image(source, file.images, file.annotations):
         name = image.file_name.replace("\\", "/")
-        subset, group = hands23_origin(name)
-        clip, stamp = image.clip or _clip(image, name), image.stamp_ns
-        if stamped := "_stamp_" in name and STAMPED_NAME.fullmatch(name.rpartition("/")[2]):
-            clip, stamp = stamped[1], int(stamped[2])
-        elif stamp is None and image.stamp is not None:
-            stamp = round(image.stamp * SECOND)
-        if movement := "_track_" in name and HD_EPIC_NAME.fullmatch(name.rpartition("/")[2]):
-            clip, group = movement[1], movement[2]
-        group = str(image.group if image.group is not None else group or (clip if image.video_id else name))
+        origin = origin_of(image, name, several_folders)
 
         kept, ignored = [], []
         for annotation in annotations:
@@ -116,13 +86,13 @@ def read_coco(source: Source) -> Dataset:
             else:
                 kept.append((annotation, role))
         entities = tuple([Entity(role, corners(*a.bbox), 1.0, _track(source, a)) for a, role in kept])
-        graph = Graph(image.width, image.height, entities, _links(source, annotations, kept), stamp)
+        graph = Graph(image.width, image.height, entities, _links(source, annotations, kept), origin.stamp)
         areas = tuple([a.bbox[2] * a.bbox[3] if a.area is None else a.area for a, _ in kept])
         whole = (
             exhaustive if image.exhaustive is None else exhaustive & set(map(role_named, image.exhaustive))
         )
-        place = as_id(image.id), image.subset or subset, clip, image.frame
-        images.append(LabelledImage(name, root, graph, group, whole, *place, areas, tuple(ignored)))
+        place = as_id(image.id), origin.subset, origin.clip, image.frame
+        images.append(LabelledImage(name, root, graph, origin.group, whole, *place, areas, tuple(ignored)))
     return Dataset("coco", images, roles)
 
 
@@ -149,13 +119,6 @@ def by_image(
             raise HoiError(f"{source.path}: annotation {annotation.id} names an unknown image, {number}")
         own[number].append(annotation)
     return [(known[key], own[key]) for key in sorted(known, key=lambda key: (isinstance(key, str), key))]
-
-
-def _clip(image: Image, name: str) -> str:
-    folder = PurePosixPath(name).parent.name if "/" in name else ""
-    if image.video_id is not None:
-        return str(image.video_id) if folder in ("", "images") else folder
-    return str(image.group).rpartition("/")[2] if image.group is not None else folder
 
 
 def _numbers(source: Source, annotation: Annotation, attribute: str) -> list[int]:

@@ -7,7 +7,8 @@ from hoi_perception.graph import LINK_KINDS, Entity, Graph, Link, Role
 
 from ..json_files import Record, as_id
 from ..labels import Dataset, LabelledImage, role_named
-from .coco import Annotation, Category, Image, by_image
+from .coco import Annotation, Category, by_image
+from .coco_images import Image
 from .source import Source, blaming, checked, corners
 
 SCORED = frozenset({Role.HAND, Role.FIRST_OBJECT})

@@ -11,7 +11,8 @@ from hoi_perception.graph import Box, Entity, Graph, Role
 
 from ..json_files import Four, JsonFile, Record, as_id
 from ..labels import HANDS, Dataset, LabelledImage
-from .coco import Id, Image, by_image
+from .coco import by_image
+from .coco_images import Id, Image
 from .pickles import read_object_array
 from .source import Source, blaming, checked, corners, picture_size
 

@@ -49,22 +49,22 @@ def hand_chains(chains: Iterable[Sequence[tuple[Box, float] | None]], shared: bo
 def read_hands23(source: Source) -> Dataset:
     """Takes a split's list, the dataset's folder (for VAL.txt), or a folder of label files."""
     path = source.path
-    if path.is_dir() and next(path.glob("*.jpg.txt"), None):
-        labels, names = path, sorted(file.stem for file in path.glob("[!.]*.jpg.txt"))
-    elif path.name.lower().endswith(".jpg.txt"):
-        labels, names = path.parent, [path.stem]
-    else:
+    given = path.glob("[!.]*") if path.is_dir() else [path]
+    files = {file.stem: file for file in sorted(given) if file.name.lower().endswith(".jpg.txt")}
+    labels = source.folder
+    if not files:
         listing = (
             path if path.is_file() else source.first_of("allMergedSplit/VAL.txt", "*/allMergedSplit/VAL.txt")
         )
-        labels, names = listing.absolute().parent.parent / "allMergedTxt", listed_names(listing)
+        labels = listing.absolute().parent.parent / "allMergedTxt"
+        files = {name: labels / f"{name}.txt" for name in listed_names(listing)}
     root = source.images or labels.absolute().parent / "allMergedBlur"
     images = []
-    for name in names:
+    for name, file in files.items():
         width, height = size = picture_size(root / name)
         if not width:
             source.omissions.add("images not at hand, so their boxes are not clipped", name)
-        graph = hand_chains(_chains(labels / f"{name}.txt", size), shared=False)
+        graph = hand_chains(_chains(file, size), shared=False)
         subset, group = hands23_origin(name)
         truth = Graph(width, height, graph.entities, graph.links)
         images.append(LabelledImage(name, root, truth, group or name, ALL_ROLES, subset=subset))
@@ -75,10 +75,10 @@ def _chains(path: Path, size: tuple[int, int]) -> Iterable[list[tuple[Box, float
     with blaming(path):
         lines = path.read_text("utf-8-sig").splitlines()
     for number, line in enumerate(lines, start=1):
-        fields = [field.strip() for field in line.split("|")]
+        fields = [field.strip(' \t"') for field in re.split("[|;\t]" if "|" not in line else "[|]", line)]
         if not any(fields):
             continue
-        if len(fields) != FIELDS:
+        if len(fields) < FIELDS:
             raise HoiError(f"{path}, line {number}: has {len(fields)} fields between '|', not {FIELDS}")
         with blaming(f"{path}, line {number}"):
             yield [_box(fields[position], size) for position in BOX_FIELDS]

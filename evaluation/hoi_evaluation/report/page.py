@@ -101,7 +101,9 @@ def _verdict(image: LabelledImage, graph: Graph) -> str:
 
 
 def _worst(result: Result) -> list[dict[str, Any]]:
-    column = result.main
+    """Of the first column that has any."""
+    wrong = {name: c for name, c in result.columns.items() if c.errors is not None and c.errors.any()}
+    name, column = next(iter(wrong.items()), ("", result.main))
     if column.errors is None or column.found is None:
         return []
     chosen: dict[str, int] = {}  # One for each group, as its pictures look alike.
@@ -117,7 +119,7 @@ def _worst(result: Result) -> list[dict[str, Any]]:
         size = (image.truth.width, image.truth.height) if image.truth.width else reach.tolist()
         cards.append(
             {
-                "name": image.name,
+                "name": f"{image.name} ({name})" if len(result.columns) > 1 else image.name,
                 "errors": int(column.errors[index]),
                 "size": size if rgb is None else rgb.shape[1::-1],
                 "jpeg": None if rgb is None else _jpeg(rgb),

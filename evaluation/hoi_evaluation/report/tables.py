@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from hoi_perception.errors import printable
+
 from ..metrics.scores import Scores
 from .result import Result
 
@@ -60,9 +62,10 @@ def figure(scores: Scores, key: str) -> str:
 
 
 def result_table(result: Result) -> Table:
-    keys = dict.fromkeys(key for column in result.columns.values() for key in column.scores.values)
-    groups = list(dict.fromkeys(key.partition("/")[0] for key in keys))
-    ordered = sorted(keys, key=lambda key: groups.index(key.partition("/")[0]))
+    paths = [key.split("/") for column in result.columns.values() for key in column.scores.values]
+    branches = list(dict.fromkeys(tuple(path[:depth]) for path in paths for depth in range(1, len(path) + 1)))
+    paths.sort(key=lambda path: [branches.index(tuple(path[:depth])) for depth in range(1, len(path) + 1)])
+    ordered = dict.fromkeys(map("/".join, paths))
     rows = [
         [title(key), *(figure(column.scores, key) for column in result.columns.values())] for key in ordered
     ]
@@ -95,11 +98,6 @@ def counts_table(counts: dict[str, dict[str, int]], before: dict[str, dict[str, 
 
 
 def as_text(table: Sequence[Sequence[str]]) -> str:
-    """Characters that would steer a terminal are replaced."""
     cells = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)

@@ -153,6 +153,7 @@ def _score(title: str, stream: Stream, alignment: Alignment, scoring: Scoring) -
         alignment.check_size(images[index], stream.graphs[position])
     dataset = alignment.narrowed(list(labels.values()))
     stream = replace(stream, labels={position: number for number, position in enumerate(labels)})
+    stream.all_truths = [image.truth for image in images]
     predictions = Predictions(dataset, found_in([stream], len(labels)))
     # Tubes need every frame labelled.
     dense = len(labels) == max(labels) - min(labels) + 1

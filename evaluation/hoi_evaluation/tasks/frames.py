@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hoi_perception.graph import Role
+
 from ..found import Found
 from ..labels import Dataset, LabelledImage, Omissions, count_labels
 from ..metrics.average_precision import add_average_precision
@@ -54,6 +56,13 @@ def evaluate_frames(
     resampler = Resampler([image.group for image in images])
     column = score_boxes(images, found, resampler, scoring, linked)
     add_matched_f1(column.scores, images, matched, resampler)
+    for role in Role:
+        if f"ap50_by_class/{role.label}" not in column.scores.values and (
+            count := (found.rows[:, 5] == role).sum()
+        ):
+            omissions.add(
+                "predictions of a role that the labels do not cover, left out", role.label, int(count)
+            )
     protocol |= {
         "max_detections": scoring.max_detections,
         "link_rules_on": "queries" if matched else "true boxes",

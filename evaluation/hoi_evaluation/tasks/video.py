@@ -32,7 +32,8 @@ def evaluate_video(
     dataset: Dataset, source: "Path | Runner", scoring: Scoring, omissions: Omissions
 ) -> Result | None:
     """Of processes that share the inference, only the first gets the result."""
-    if max(map(len, dataset.clips().values())) < 2 or not any(i.clip for i in dataset.images):
+    placed = all(i.clip or i.frame is not None or i.truth.stamp is not None for i in dataset.images)
+    if max(map(len, dataset.clips().values())) < 2 or not placed:
         raise HoiError(
             "the labels do not say which images form a clip; put each clip's frames in a folder of its name"
         )
@@ -69,6 +70,9 @@ def evaluate_video(
     }
     protocol |= {"linking": "ready-made tubes" if given.tubes else asdict(scoring.linking)}
     protocol |= {"max_detections": scoring.max_detections, "fps": scoring.fps}
+    for name, indices in given.dataset.clips().items():
+        if (images[indices[-1]].frame or 0) - (images[indices[0]].frame or 0) >= len(indices):
+            omissions.add("clips with unlabelled frames, whose labelled ones are taken as consecutive", name)
     clips = _clips(given, role)
     runs = {name: clip.longest_runs(scoring.score_threshold) for name, clip in clips.items()}
     counts = {"clips": len(clips), **count_labels(images), "detections": len(given.found.rows)}
