@@ -84,7 +84,7 @@ RESULT = {"image_id": 0, "category_id": 7, "bbox": [100, 200, 100, 100], "score"
         (stills(["a.jpg"], class_names=["person"]), "its classes are person", None),
         ([RESULT | {"bbox": [1, 2, 3]}], "[0].bbox", None),
         (coco([]), "detections", None),
-        ("", "not whole JSON", None),
+        ("", "not whole UTF-8 JSON", None),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

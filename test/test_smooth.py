@@ -43,8 +43,8 @@ def test_the_threshold_is_the_files_own_unless_given(hoi, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "not whole JSON"),
-        (demo_file([HOLD])[:-9], "not whole JSON"),
+        ("", "not whole UTF-8 JSON"),
+        (demo_file([HOLD])[:-9], "not whole UTF-8 JSON"),
         ("[]", "no prediction file"),
         ('{"type": "image", "images": []}', "stills"),
         (demo_file([HOLD], fps=0), "no fps"),

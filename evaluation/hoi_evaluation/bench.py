@@ -37,6 +37,8 @@ def time_evaluation(tubes: Path | None) -> Iterator[dict[str, float | str]]:
                 "ap50_difference": abs(ap50 - result["ap50"]),
             }
         yield row
+        own, _ = _run("frames", files[0], _as_demo_file(files[1]))
+        yield {"case": "the same, as the official demo's file", "s": own}
         write_coco_case(10, *files)
         larger, _ = _run("frames", *files)
         yield {"case": "ten times that", "s": larger, "times_as_long": larger / seconds}
@@ -119,6 +121,21 @@ def write_coco_case(scale: float, truth: Path, predictions: Path) -> None:
     )
     records = (f'{{"image_id": {i}, "category_id": {c}, "bbox": {b}, "score": {s}}}' for i, c, b, s in rows)
     predictions.write_text(f"[{', '.join(records)}]", "utf-8")
+
+
+def _as_demo_file(results: Path) -> Path:
+    found: dict[int, list[dict[str, object]]] = {}
+    for each in json.loads(results.read_bytes()):
+        (x, y, width, height), role = each["bbox"], Role(each["category_id"] - 1)
+        detection = {"box": [x, y, round(x + width, 2), round(y + height, 2)], "score": each["score"]}
+        found.setdefault(each["image_id"], []).append(
+            detection | {"class_id": role, "class_name": role.label}
+        )
+    images = [
+        {"file_name": f"{number}.jpg", "detections": own, "hf": [], "fs": []} for number, own in found.items()
+    ]
+    (path := results.with_name("predictions.json")).write_text(json.dumps({"images": images}), "utf-8")
+    return path
 
 
 def _write_clips(truth: Path, predictions: Path) -> None:

@@ -25,6 +25,7 @@ JUMP_METRES, JUMP_METRES_PER_SECOND = 0.1, 1.5
 """A surface further than this from the predicted depth is something else."""
 EXTENT_ERROR, RANGE_ERROR = 0.04, 0.004
 """Standard deviations that averaging does not remove: per metre of size, and per square metre of range."""
+FEW_POINTS = 20
 CAMERA = Pose("", np.eye(3), np.zeros(3))
 
 
@@ -121,7 +122,7 @@ def _reachable(place: _Place | None, pose: Pose, stamp: int, step: float) -> tup
 
 def _is_covered(place: _Place | None, surface: Surface) -> bool:
     """Whether something has hidden all that was surely the entity, which leaves the fingers beside it."""
-    return place is not None and not surface.point_count and place.surface.point_count > 0
+    return place is not None and not surface.point_count and place.surface.point_count >= FEW_POINTS
 
 
 def _absorb(place: _Place | None, surface: Surface, pose: Pose, stamp: int, depth_stamp: int) -> _Place:

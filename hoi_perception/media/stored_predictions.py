@@ -1,12 +1,14 @@
 """Reads prediction files, ours or the official demo's."""
 
-import json
+import codecs
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic_core import from_json
+from typing_extensions import NotRequired, TypedDict
 
 from ..errors import HoiError, first_line
 from ..graph import (
@@ -42,13 +44,14 @@ class _Place(BaseModel):
     point_count: int
 
 
-class _Detection(BaseModel):
+class _Detection(TypedDict):
+    """No model, as these come by the million."""
+
     box: tuple[Pixel, Pixel, Pixel, Pixel]
     score: Share
     class_id: Role
-    id: int | None = None
-    observed: bool = True
-    covariance: Any = None  # with the rest of _Place
+    id: NotRequired[int | None]
+    observed: NotRequired[bool]
 
 
 class _Link(BaseModel):
@@ -110,9 +113,9 @@ class StoredPredictions:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            content = json.loads(path.read_bytes())
-        except (ValueError, RecursionError) as error:
-            raise HoiError(f"{path}: is not whole JSON ({first_line(error)})") from error
+            content = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        except ValueError as error:
+            raise HoiError(f"{path}: is not whole UTF-8 JSON ({first_line(error)})") from error
         self.is_video = isinstance(content, dict) and "frames" in content
         self._key = "frames" if self.is_video else "images"
         if not (isinstance(content, dict) and isinstance(content.get(self._key), list)):
@@ -185,10 +188,11 @@ def _event(found: _Event) -> ContactEvent:
 
 
 def _entity(found: _Detection, record: Record) -> Entity:
-    if found.box[2] < found.box[0] or found.box[3] < found.box[1]:
-        raise HoiError(f"box {list(found.box)} is not x1, y1, x2, y2")
-    placement = None
-    if found.covariance is not None:
+    box, placement = found["box"], None
+    if box[2] < box[0] or box[3] < box[1]:
+        raise HoiError(f"box {list(box)} is not x1, y1, x2, y2")
+    if "covariance" in record:
         place = _Place.model_validate(record)
         placement = replace(Placement(**dict(place)), depth_stamp=round(place.depth_stamp * SECOND))
-    return Entity(found.class_id, found.box, found.score, found.id, found.observed, placement=placement)
+    observed = found.get("observed", True)
+    return Entity(found["class_id"], box, found["score"], found.get("id"), observed, None, None, placement)
