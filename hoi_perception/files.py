@@ -1,12 +1,26 @@
-"""Writing files so that a reader sees all of one or none of it."""
+"""Listing inputs, and writing outputs so that a reader sees all of one or none of it."""
 
 import os
+import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import HoiError
+
+
+def in_number_order(name: str) -> str:
+    """A key for sorting, by which 10 follows 9."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
+def json_files(folder: Path) -> list[Path]:
+    """In order of name, without the hidden ones."""
+    files = sorted(f for f in folder.glob("[!.]*") if f.suffix.lower() == ".json" and f.is_file())
+    if not files:
+        raise HoiError(f"{folder}: holds no .json files")
+    return files
 
 
 def writable_folder(path: Path) -> Path:
@@ -24,6 +38,20 @@ def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     for path in outputs:
         if path.exists() and (path.stat().st_dev, path.stat().st_ino) in taken:
             raise HoiError(f"{path}: is an input, and would be overwritten; choose another --out")
+
+
+def check_outputs(
+    outs: Sequence[Path], inputs: Iterable[Path | None], suffixes: Sequence[str] = (".json", ".html")
+) -> None:
+    """Before any long work. A folder among the inputs stands for the .json files in it."""
+    given = [path for path in inputs if path]
+    for out in outs:
+        if out.suffix.lower() not in suffixes or out.is_dir():
+            raise HoiError(f"{out}: --out must be a {' or '.join(suffixes)} file")
+        writable_folder(out)
+    refuse_overwrite(
+        outs, [*given, *(file for path in given if path.is_dir() for file in path.glob("*.[jJ][sS][oO][nN]"))]
+    )
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from .detection import Detector
 from .geometry import Placer, Pose
 from .geometry.placer import Segmenter
 from .graph import SECOND, ContactEvent, Frame, Graph
-from .tracking import KEEP_SHARE, Timing, Tracker, with_last_events
+from .settings import KEEP_SHARE
+from .tracking import Timing, Tracker, with_last_events
 
 STILL_SPEED = 0.04
 """A camera that moves or turns by less than this many metres or radians a second is at rest."""

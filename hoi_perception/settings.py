@@ -20,6 +20,9 @@ AUTO: Literal["auto"] = "auto"
 MIN_LONG_SIDE, MAX_LONG_SIDE = 64, 2048
 """Limits of the network's input. Attention's cost grows with the fourth power of this side."""
 
+KEEP_SHARE = 0.7
+"""A track lives on down to this share of the score threshold, so that a score near it does not flicker."""
+
 MAX_SECONDS = 60.0
 
 

@@ -72,8 +72,3 @@ class Found:
     def __getitem__(self, image: int) -> Packed:
         rows = self.rows[self._starts[image] : self._starts[image + 1]]
         return Packed(rows, self.links[image] if self.links else NOTHING.links)
-
-    def only(self, images: Sequence[int]) -> "Found":
-        found = Found.of([self[image] for image in images], self.links is not None)
-        found.facts = self.facts
-        return found

@@ -18,8 +18,7 @@ from tqdm import tqdm
 from hoi_perception.detection import Detector
 from hoi_perception.detection.catalogue import find_model
 from hoi_perception.graph import LINK_KINDS, Graph, Rgb
-from hoi_perception.settings import AUTO, cache_folder
-from hoi_perception.tracking import KEEP_SHARE
+from hoi_perception.settings import AUTO, KEEP_SHARE, cache_folder
 
 from .found import Packed
 from .journal import Journal, Sight

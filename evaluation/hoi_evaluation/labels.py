@@ -1,6 +1,5 @@
 """What every dataset is read into."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hoi_perception.errors import HoiError
+from hoi_perception.files import in_number_order
 from hoi_perception.graph import Box, Graph, Rgb, Role
 
 ALL_ROLES, HANDS, HELD = frozenset(Role), frozenset({Role.HAND}), frozenset({Role.FIRST_OBJECT})
@@ -110,10 +110,6 @@ class Dataset:
             elif not self.clip_ids:
                 indices.sort(key=lambda index: in_number_order(self.images[index].name))
         return clips
-
-
-def in_number_order(name: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def count_labels(images: Iterable[LabelledImage]) -> dict[str, int]:

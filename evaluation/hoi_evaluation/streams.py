@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hoi_perception.graph import SECOND, Graph
+from hoi_perception.settings import KEEP_SHARE
 
 from .found import NOTHING, Found, Packed
 from .labels import Dataset
@@ -25,7 +26,7 @@ class Stream:
         )
 
     def smoothed(self, score_threshold: float) -> "Stream":
-        from hoi_perception.tracking import KEEP_SHARE, Tracker  # SciPy is slow to import.
+        from hoi_perception.tracking import Tracker  # SciPy is slow to import.
 
         tracker, least = Tracker(), KEEP_SHARE * score_threshold
         found = (graph.sightings(least) for graph in self.graphs)

@@ -22,8 +22,8 @@ PATIENCE = 3 * SECOND
 class Bag:
     """Iterates over every frame of one colour stream, with its depth where the bag has that."""
 
-    def __init__(self, path: Path, choice: BagChoice | None = None) -> None:
-        self.recording = Recording(path)
+    def __init__(self, source: Path | Recording, choice: BagChoice | None = None) -> None:
+        self.recording = source if isinstance(source, Recording) else Recording(source)
         self.path = self.recording.path
         self.sensors, self._no_depth = choose_sensors(self.recording, choice or BagChoice())
         self.length = self.recording.topics[self.sensors.image].messages

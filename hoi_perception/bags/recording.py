@@ -1,6 +1,5 @@
 """A bag of any kind, as a folder or a bare file, read as one stream of messages."""
 
-import re
 import shutil
 import tempfile
 import weakref
@@ -12,6 +11,7 @@ import yaml
 import zstandard
 
 from ..errors import HoiError, first_line
+from ..files import in_number_order
 from ..media.image_messages import Message
 from .salvage import Record
 from .storage import Storage, Topic, open_storage
@@ -23,11 +23,8 @@ ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def _bag_files(folder: Path) -> list[Path]:
-    """In the order of their numbers, in which 10 follows 9."""
     files = (f for f in folder.iterdir() if f.name.lower().endswith(ENDINGS) and not f.name.startswith("."))
-    return sorted(
-        filter(Path.is_file, files), key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name)
-    )
+    return sorted(filter(Path.is_file, files), key=lambda file: in_number_order(file.name))
 
 
 def is_bag(path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import HoiError
-from ..files import atomic_path, refuse_overwrite, writable_folder
+from ..files import atomic_path, check_outputs
 from ..ros import has_ros
 from ..settings import AUTO, HELP, Precision
 from .plugins import plugins
@@ -31,10 +31,7 @@ def bench(
     from ..bench.accuracy import score_geometry
 
     if out:
-        if out.suffix.lower() != ".json" or out.is_dir():
-            raise HoiError(f"{out}: --out must be a .json file")
-        writable_folder(out)
-        refuse_overwrite([out], [Path(model)])
+        check_outputs([out], [Path(model)], [".json"])
     runs = {
         "model": stages.time_model(model, device, precision),
         "pipeline": stages.time_tracking_and_3d(),

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import HoiError
-from ..files import atomic_path, refuse_overwrite
+from ..files import atomic_path, json_files, refuse_overwrite
 from ..settings import HELP, Timing, check_range
 from .options import CoastTime, DebounceTime, MemoryTime
 
@@ -28,11 +28,7 @@ def smooth(
 
     check_range("score_threshold", score_threshold, 0, 1)
     timing = Timing(coast_time, memory_time, debounce_time)
-    files = [predictions]
-    if predictions.is_dir():
-        files = sorted(f for f in predictions.glob("[!.]*") if f.suffix.lower() == ".json" and f.is_file())
-        if not files:
-            raise HoiError(f"{predictions}: holds no .json files")
+    files = json_files(predictions) if predictions.is_dir() else [predictions]
     to_file = out.suffix.lower() == ".json" and not out.is_dir()
     if to_file if predictions.is_dir() else out.suffix and not (to_file or out.is_dir()):
         raise HoiError(f"{out}: --out must be a folder, or .json for a single file")

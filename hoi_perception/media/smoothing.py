@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..errors import HoiError
 from ..graph import SECOND, Graph
-from ..tracking import KEEP_SHARE, Timing, Tracker, with_last_events
+from ..settings import KEEP_SHARE
+from ..tracking import Timing, Tracker, with_last_events
 from .predictions import Record, graph_record, records_writer
 from .stored_predictions import StoredPredictions
 

@@ -14,8 +14,6 @@ from .tracks import CONFIRM_SECONDS, Tick, Track
 
 Item = TypeVar("Item")
 
-KEEP_SHARE = 0.7
-"""A track lives on down to this share of the score threshold, so that a score near it does not flicker."""
 UNKNOWN_STEP, LEAST_STEP = 1 / 30, 1e-3
 SILENT_STEPS = 4
 """A pause longer than the memory, and than this many of the recent steps, is a silence and not a low rate."""

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hoi_perception.errors import HoiError, printable
-from hoi_perception.files import atomic_path, writable_folder
+from hoi_perception.errors import HoiError
+from hoi_perception.files import atomic_path, check_outputs, writable_folder
 from hoi_perception.settings import AUTO, HELP, check_range
 
 from . import options as o
-from .outputs import check_outputs, write_outputs
+from .outputs import print_notes, write_outputs
 
 
 def convert(
@@ -31,8 +31,7 @@ def convert(
     check_outputs([out], dataset.files, [".json"])
     with atomic_path(out) as draft:
         write_coco(draft, out, dataset.images)
-    for line in omissions.lines():
-        print("Note:", printable(line))
+    print_notes(omissions.lines())
     print(f"Wrote {out}, from {dataset.format} ({counts_line(count_labels(dataset.images))})")
 
 
@@ -57,8 +56,7 @@ def stats(
     check_outputs([out] if out else [], dataset.files + (earlier.files if earlier else []), [".json"])
     counts, before = count_by_subset(dataset.images), count_by_subset(earlier.images) if earlier else {}
     print(as_text(counts_table(counts, before)))
-    for line in omissions.lines():
-        print("Note:", printable(line))
+    print_notes(omissions.lines())
     record = {"format_version": FORMAT_VERSION, "format": dataset.format, "counts": counts, "against": before}
     write_outputs([out] if out else [], record | {"omissions": omissions.records()})
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hoi_perception.errors import HoiError, printable
+from hoi_perception.files import check_outputs
 from hoi_perception.settings import AUTO
 
 from ..protocol import Linking, ModelChoice, Scoring, is_main_process
 from . import options as o
-from .outputs import check_outputs, write_outputs
+from .outputs import print_notes, write_outputs
 
 if TYPE_CHECKING:
     from ..inference import Runner
@@ -190,8 +191,7 @@ def _report(result: "Result", outs: list[Path]) -> None:
     from ..report.tables import as_text, counts_line, result_table
 
     print(counts_line(result.counts), as_text(result_table(result)), sep="\n\n")
-    for line in result.omissions.lines():
-        print("Note:", printable(line))
+    print_notes(result.omissions.lines())
     write_outputs(outs, result.record(), lambda: _page(f"Evaluation: {result.task}", {result.task: result}))
 
 

@@ -6,22 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from hoi_perception.errors import HoiError
-from hoi_perception.files import atomic_path, refuse_overwrite, writable_folder
+from hoi_perception.errors import printable
+from hoi_perception.files import atomic_path
 
 
-def check_outputs(
-    outs: Sequence[Path], inputs: Iterable[Path | None], suffixes: Sequence[str] = (".json", ".html")
-) -> None:
-    """Before any long work. A folder among the inputs stands for the files in it."""
-    given = [path for path in inputs if path]
-    for out in outs:
-        if out.suffix.lower() not in suffixes or out.is_dir():
-            raise HoiError(f"{out}: --out must be a {' or '.join(suffixes)} file")
-        writable_folder(out)
-    refuse_overwrite(
-        outs, [*given, *(file for path in given if path.is_dir() for file in path.glob("*.[jJ][sS][oO][nN]"))]
-    )
+def print_notes(lines: Iterable[str]) -> None:
+    for line in lines:
+        print("Note:", printable(line))
 
 
 def write_outputs(outs: Sequence[Path], record: dict[str, Any], page: Callable[[], str] = str) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hoi_perception.errors import HoiError
+from hoi_perception.files import json_files
 from hoi_perception.media.stored_predictions import StoredPredictions
 
 from ..streams import Stream, found_in
@@ -15,9 +16,7 @@ def read_demo_files(path: Path, alignment: Alignment) -> Predictions:
     """One file of stills, one of a video, or a folder with a video's file for each clip."""
     clips = alignment.dataset.clips()
     if path.is_dir():
-        files = {file.stem: file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() == ".json"}
-        if not files:
-            raise HoiError(f"{path}: holds no .json files")
+        files = {file.stem: file for file in json_files(path)}
     elif not (stored := StoredPredictions(path)).is_video:
         records = [(str(each.record.get("file_name")), each.graph) for each in stored]
         has_links = stored.head.get("postprocess") != "benchmark"

@@ -50,7 +50,7 @@ def open_bag(path: Path, topic: str, graph_topic: str, truth_topic: str, labels:
         t for t in recording.topics.values() if t.kind in IMAGES and not t.name.endswith(OUR_PICTURES)
     ]
     bag = (
-        Bag(path, BagChoice(topic, use_depth=False))
+        Bag(recording, BagChoice(topic, use_depth=False))
         if pictures or topic or not (others or graph_topic)
         else None
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from hoi_perception.errors import HoiError
 from hoi_perception.graph import Role
+from hoi_perception.settings import KEEP_SHARE
 
 from ..found import Found
 from ..labels import Dataset, Omissions, count_labels, role_named
@@ -41,7 +42,7 @@ def evaluate_video(
     if isinstance(source, Path):
         given = read_predictions(source, dataset, omissions, scoring.partial)
         protocol = {"predictions": "as given", **given.found.facts}
-        weak = given.streams or streams_of(given.dataset, given.found, scoring.fps, threshold / 2)
+        weak = given.streams or streams_of(given.dataset, given.found, scoring.fps, KEEP_SHARE * threshold)
         shown, linked = [stream.above(threshold) for stream in weak], None
     else:
         if (sights := source.see_images(dataset.images, stream=True)) is None:
