@@ -2,17 +2,13 @@
 
 import hashlib
 import logging
-import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, replace
-from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import torch
-import torch.distributed as dist
 from tqdm import tqdm
 
 from hoi_perception.detection import Detector
@@ -25,6 +21,7 @@ from .journal import Journal, Sight
 from .labels import LabelledImage
 from .matched import matched_graph
 from .protocol import ModelChoice
+from .sharing import Share, sharing
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +44,7 @@ class Runner:
 
     def __init__(self, detector: Detector, choice: ModelChoice, journal: Journal | None = None) -> None:
         self.detector, self.choice, self._journal = detector, choice, journal
-        self._rank, self._world = (
-            (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        )
+        self._share = Share.current()
 
     @property
     def protocol(self) -> dict[str, object]:
@@ -77,9 +72,9 @@ class Runner:
     def see(self, samples: Iterable[Sample], total: int, stream: bool) -> list[Sight] | None:
         """The first process gets every sight, in order, and the others None."""
         own, resumed = [], 0
-        with tqdm(samples, total=total, unit="image", disable=True if self._rank else None) as progress:
+        with tqdm(samples, total=total, unit="image", disable=True if self._share.rank else None) as progress:
             for index, sample in enumerate(progress):
-                if index % self._world == self._rank:
+                if self._share.has(index):
                     key = hashlib.sha256(f"{sample.key} {stream}".encode(errors="replace")).hexdigest()
                     if self._journal and (sight := self._journal.get(key)):
                         resumed += 1
@@ -90,11 +85,7 @@ class Runner:
                     own.append(sight)
         if resumed:
             logger.info("Resumed with %d results of an earlier run.", resumed)
-        if self._world == 1:
-            return own
-        shares: list[Any] | None = None if self._rank else [None] * self._world
-        dist.gather_object(own, shares)
-        return shares and [shares[n % self._world][n // self._world] for n in range(sum(map(len, shares)))]
+        return self._share.gather(own)
 
     def _look(self, sample: Sample, stream: bool) -> Sight:
         detector, rgb = self.detector, sample.picture()
@@ -116,14 +107,12 @@ class Runner:
 @contextmanager
 def open_runner(choice: ModelChoice, job: str) -> Iterator[Runner]:
     """Results are kept in the cache under the `job`'s name until the block succeeds."""
-    shared, device = int(os.environ.get("WORLD_SIZE", 1)) > 1, choice.device
-    if shared:  # The others wait for as long as the slowest takes.
-        dist.init_process_group("gloo", timeout=timedelta(days=7))
-        if device in (AUTO, "cuda") and torch.cuda.is_available():
-            device = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % torch.cuda.device_count()}"
-    try:
+    with sharing() as share:
         detector = Detector.load(
-            choice.model, device=device, precision=choice.precision, long_side=choice.long_side
+            choice.model,
+            device=share.device(choice.device),
+            precision=choice.precision,
+            long_side=choice.long_side,
         )
         weights = find_model(detector.name if choice.model.lower() == AUTO else choice.model, False)[1]
         settled = replace(choice, device=detector.runner.device.type, precision=detector.runner.precision)
@@ -131,9 +120,4 @@ def open_runner(choice: ModelChoice, job: str) -> Iterator[Runner]:
         folder = cache_folder() / "evaluation" / name.hexdigest()[:24]
         with closing(Journal(folder)) as journal:
             yield Runner(detector, choice, journal)
-        if shared:
-            dist.barrier()
-        shutil.rmtree(folder, ignore_errors=True)
-    finally:
-        if shared:
-            dist.destroy_process_group()
+    shutil.rmtree(folder, ignore_errors=True)
