@@ -125,7 +125,18 @@ def _gpu() -> Iterator[Finding]:
 
 
 def _providers() -> Iterator[Finding]:
-    yield Finding(Verdict.OK, "PyTorch runs the models")
+    import torch
+
+    from .detection.backends import Way
+    from .detection.choice.ways import OFFERS, obstacle
+    from .detection.hardware import cuda_problem
+
+    device = torch.device("cpu" if cuda_problem(0) else "cuda")
+    problems = {name: obstacle(Way(name, "fp32"), device) for name in OFFERS}
+    usable = ", ".join(name for name, problem in problems.items() if not problem)
+    yield Finding(Verdict.OK, f"back ends on {device}: {usable}")
+    if device.type == "cpu" and (problem := problems["openvino"]):
+        yield Finding(Verdict.NOTE, "lite would be faster with OpenVINO", problem)
     wheels = sorted(
         {name for found in distributions() if (name := found.name or "").startswith("onnxruntime")}
     )
@@ -133,8 +144,9 @@ def _providers() -> Iterator[Finding]:
         fact = "ONNX Runtime's CPU and GPU wheels are both installed, which loses CUDA"
         yield Finding(Verdict.NOTE, fact, "uninstall both, and install one")
     elif wheels:
-        listed = ", ".join(import_module("onnxruntime").get_available_providers())
-        yield Finding(Verdict.OK, f"ONNX Runtime, which is not used, lists {listed}")
+        from .detection.backends.onnx_runtime import onnxruntime
+
+        yield Finding(Verdict.OK, f"ONNX Runtime lists {', '.join(onnxruntime.get_available_providers())}")
 
 
 def _lite() -> Iterator[Finding]:

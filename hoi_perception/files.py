@@ -17,6 +17,12 @@ def in_number_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
+def fingerprint(path: Path) -> str:
+    """Changes when the file does."""
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
 def json_files(folder: Path) -> list[Path]:
     """In order of name, without the hidden ones."""
     files = sorted(f for f in folder.glob("[!.]*") if f.suffix.lower() == ".json" and f.is_file())

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .detection import Detector
+from .detection.detector import Queries
 from .geometry import Placer, Pose
 from .geometry.placer import Segmenter
 from .graph import SECOND, ContactEvent, Frame, Graph
@@ -34,20 +35,25 @@ class Pipeline:
         self._last_pose: tuple[Pose, int] | None = None
         self._untold: list[ContactEvent] = []
 
-    def process(self, frame: Frame) -> Graph:
+    def process(self, frame: Frame, queries: Queries | None = None) -> Graph:
+        """`queries` is the network's answer for the frame, if it has been run already."""
+        picture = queries or frame.rgb
         if self.tracker is None or frame.stamp is None:
-            graph = self.detector.detect(frame.rgb, stream=frame.stamp is not None)
+            graph = self.detector.detect(picture, stream=frame.stamp is not None)
             return self._placer.update(replace(graph, stamp=frame.stamp), frame)
         start_score = self.detector.score_threshold
-        graph = self.detector.detect(frame.rgb, stream=True, score_threshold=KEEP_SHARE * start_score)
+        graph = self.detector.detect(picture, stream=True, score_threshold=KEEP_SHARE * start_score)
         graph = self.tracker.update(graph, frame.stamp, start_score, self._camera_moved(frame), frame.arrived)
         self._untold += graph.events  # Should the rest fail, they go out with the next graph.
         graph = self._placer.update(graph, frame, self.tracker.unseen_hands())
         return replace(graph, events=tuple(self._tell()))
 
-    def run(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Graph]]:
-        """Process a whole recording. Its last graph also ends the contacts that are still open."""
-        return with_last_events(((frame, self.process(frame)) for frame in frames), self.reset)
+    def run(self, frames: Iterable[Frame], count: int | None = None) -> Iterator[tuple[Frame, Graph]]:
+        """Process a whole recording, of about `count` frames. Its last graph also ends the open contacts."""
+        answered = self.detector.queries_of(frames, lambda frame: frame.rgb, count)
+        return with_last_events(
+            ((frame, self.process(frame, found)) for frame, found in answered), self.reset
+        )
 
     def reset(self) -> list[ContactEvent]:
         """Forget the stream so far. Gives the endings of the open contacts."""

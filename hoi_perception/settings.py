@@ -9,8 +9,8 @@ from .errors import HoiError
 
 ASSETS = Path(__file__).parent / "assets"
 
-Backend = Literal["auto", "torch"]
-Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Backend = Literal["auto", "torch", "compiled", "onnx", "tensorrt", "openvino"]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Postprocess = Literal["live", "benchmark"]
 Rectified = Literal["auto", "yes", "no"]
 
@@ -52,10 +52,10 @@ def check_range(name: str, value: float | None, least: float, most: float) -> No
 
 
 HELP = {
-    "model": "lite, official or a weights file. auto is official on a GPU once downloaded, else lite.",
+    "model": "lite, official, a weights or ONNX file. auto is official on a GPU once downloaded, else lite.",
     "device": "auto, cpu, cuda or cuda:N.",
-    "backend": "What runs the network.",
-    "precision": "auto is bf16 for weights trained in it, on hardware that has it, and else fp32.",
+    "backend": "What runs the network. auto is the fastest that is installed and agrees with plain PyTorch.",
+    "precision": "auto is the fastest that agrees with fp32 on real frames. Any other is obeyed.",
     "long_side": "The longer side of the network's input, in pixels.",
     "score_threshold": "The score that a detection needs. Once tracked, it needs 70% of this.",
     "hand_link_threshold": "The probability that a link from a hand to an object must exceed.",

@@ -29,8 +29,8 @@ ARGUMENTS = {
 PARAMETERS = {
     "model": (str, "auto, lite, official, or a weights file"),
     "device": (str, "auto, cpu, cuda or cuda:N"),
-    "backend": (str, "auto or torch"),
-    "precision": (str, "auto, fp32, bf16 or fp16"),
+    "backend": (str, "auto, torch, compiled, onnx, tensorrt or openvino"),
+    "precision": (str, "auto, fp32, bf16, fp16 or int8"),
     "long_side": (int, "The longer side of the network's input, in pixels"),
     "score_threshold": (float, "The lowest score of a detection, from 0 to 1"),
     "use_depth": (bool, "Fill in the 3D fields"),

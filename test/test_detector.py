@@ -99,7 +99,7 @@ def test_auto_explains_its_choice_and_an_unusable_gpu(caplog, monkeypatch, check
 @needs_cuda
 def test_cuda_gives_the_official_result(case, checkpoint):
     detector = Detector.load(checkpoint, long_side=224)
-    assert detector.runner.device.type == "cuda"
+    assert detector.device.type == "cuda"
     assert_demo_graph(case, detector.detect(synthetic_image(case)))
 
 

@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hoi_perception.detection.catalogue import LITE_PATH
-from hoi_perception.detection.preprocess import normalise, resize
+from hoi_perception.detection.preprocess import normalise, padded_input, resize
 from hoi_perception.detection.weights import build_network, read_weights
 from hoi_perception.model.deformable import sample
 from hoi_perception.model.proposals import silence_duplicates
@@ -62,7 +62,8 @@ def test_forward_needs_no_values_from_its_device(checkpoint, size):
 @torch.no_grad()
 def test_a_picture_gives_the_same_result_beside_another_in_a_batch(case, checkpoint):
     network = load(checkpoint)
-    resized, padded = resize(synthetic_image(case), 224, network.architecture)
+    resized = resize(synthetic_image(case), 224, network.architecture)
+    padded = padded_input(resized.shape[:2], network.architecture)
     pictures = [resized, resized[:131, :200].copy()]
     images = [normalise(torch.from_numpy(picture)[None], padded) for picture in pictures]
     together = network(torch.cat(images), network.plan([p.shape[:2] for p in pictures], padded))

@@ -9,7 +9,7 @@ from parity_cases import FULL, REDUCED, load_case, synthetic_image, synthetic_st
 
 from hoi_perception.detection import postprocess
 from hoi_perception.detection.official_layout import read_architecture
-from hoi_perception.detection.preprocess import normalise, resize
+from hoi_perception.detection.preprocess import normalise, padded_input, resize
 from hoi_perception.detection.weights import Weights, build_network
 from hoi_perception.graph import Entity, Graph, Link, LinkKind, Role
 from hoi_perception.model.query_head import Outputs
@@ -40,7 +40,8 @@ def prepare(case):
     state = synthetic_state(case)
     network = build_network(Weights(state, read_architecture(state)), "test", for_training=True).eval()
     source = synthetic_image(case)
-    resized, padded = resize(source, int(case["long_side"]), network.architecture)
+    resized = resize(source, int(case["long_side"]), network.architecture)
+    padded = padded_input(resized.shape[:2], network.architecture)
     assert zlib.crc32(source.tobytes()) == case["source_crc32"]
     assert zlib.crc32(resized.tobytes()) == case["resized_crc32"]
     assert padded == tuple(case["padded_hw"])
@@ -98,6 +99,7 @@ def test_every_stage(name):
     features = network.backbone(images, *plan.backbone)
     maps = network.neck(features)
     memory = head.transformer.encode(maps, layout)
+    taps = {name: tap[:, plan.backbone[2]] if name.startswith("vit") else tap for name, tap in taps.items()}
     taps |= {f"neck{level}": value.permute(0, 2, 3, 1) for level, value in enumerate(maps)}
     for tap, tensor in (taps | {"backbone": features.permute(0, 2, 3, 1), "memory": memory}).items():
         check_tap(case, tap, tensor, tolerance["taps"])

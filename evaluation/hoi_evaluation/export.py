@@ -28,7 +28,7 @@ def export_frames(source: Bag | Video, pipeline: Pipeline, every: float, draft: 
     clip, images = source.path.absolute().stem, list[LabelledImage]()
     last = due = None
     with tqdm(source, total=source.length, unit="frame", disable=None) as progress:
-        for index, (frame, graph) in enumerate(pipeline.run(progress)):
+        for index, (frame, graph) in enumerate(pipeline.run(progress, source.length)):
             stamp = frame.stamp or 0
             if last is not None and stamp <= last:
                 raise HoiError(

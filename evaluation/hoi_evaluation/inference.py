@@ -6,13 +6,15 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, replace
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from hoi_perception.detection import Detector
 from hoi_perception.detection.catalogue import find_model
+from hoi_perception.detection.detector import Queries
+from hoi_perception.files import fingerprint
 from hoi_perception.graph import LINK_KINDS, Graph, Rgb
 from hoi_perception.settings import AUTO, KEEP_SHARE, cache_folder
 
@@ -32,11 +34,6 @@ class Sample(NamedTuple):
     truth: Graph | None = None  # for the matched protocol
 
 
-def fingerprint(path: Path) -> str:
-    status = path.stat()
-    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
-
-
 class Runner:
     """A sight has `scored`, in the chosen post-processing, and `live`, with links. It has `matched` for a
     sample with a truth, and in a stream `weak`, which is what the tracker takes.
@@ -48,10 +45,13 @@ class Runner:
 
     @property
     def protocol(self) -> dict[str, object]:
+        """Read it after the run, when it is known what ran."""
         detector, choice = self.detector, self.choice
+        backends, precisions = zip(*detector.ways_used or [detector.engine.way], strict=True)
         return {
             "model": detector.name,
-            "precision": detector.runner.precision,
+            "backend": ", ".join(sorted(set(backends))),
+            "precision": ", ".join(sorted(set(precisions))),
             "long_side": detector.long_side,
             "own_long_side": detector.long_side == detector.tuning.long_side,
             "postprocess": choice.postprocess,
@@ -71,25 +71,30 @@ class Runner:
 
     def see(self, samples: Iterable[Sample], total: int, stream: bool) -> list[Sight] | None:
         """The first process gets every sight, in order, and the others None."""
-        own, resumed = [], 0
-        with tqdm(samples, total=total, unit="image", disable=True if self._share.rank else None) as progress:
+        own: dict[int, Sight] = {}
+
+        def unseen(progress: Iterable[Sample]) -> Iterator[tuple[int, str, Sample]]:
             for index, sample in enumerate(progress):
                 if self._share.has(index):
                     key = hashlib.sha256(f"{sample.key} {stream}".encode(errors="replace")).hexdigest()
                     if self._journal and (sight := self._journal.get(key)):
-                        resumed += 1
+                        own[index] = sight
                     else:
-                        sight = self._look(sample, stream)
-                        if self._journal:
-                            self._journal.put(key, sight)
-                    own.append(sight)
-        if resumed:
-            logger.info("Resumed with %d results of an earlier run.", resumed)
-        return self._share.gather(own)
+                        yield index, key, sample._replace(picture=cache(sample.picture))
 
-    def _look(self, sample: Sample, stream: bool) -> Sight:
-        detector, rgb = self.detector, sample.picture()
-        queries = detector.queries(rgb)
+        looked = 0
+        with tqdm(samples, total=total, unit="image", disable=True if self._share.rank else None) as progress:
+            answered = self.detector.queries_of(unseen(progress), lambda job: job[2].picture(), total)
+            for (index, key, sample), queries in answered:
+                own[index], looked = self._sight(sample, queries, stream), looked + 1
+                if self._journal:
+                    self._journal.put(key, own[index])
+        if len(own) > looked:
+            logger.info("Resumed with %d results of an earlier run.", len(own) - looked)
+        return self._share.gather([own[index] for index in sorted(own)])
+
+    def _sight(self, sample: Sample, queries: Queries, stream: bool) -> Sight:
+        detector = self.detector
         graphs = {"live": detector.graph(queries, "live", stream)}
         if self.choice.postprocess == "benchmark":
             graphs["scored"] = detector.graph(queries, "benchmark", stream, 0)
@@ -99,7 +104,7 @@ class Runner:
         sight.setdefault("scored", sight["live"])
         if sample.truth:
             if self.choice.link_long_side != detector.long_side:
-                queries = detector.queries(rgb, self.choice.link_long_side)
+                queries = detector.queries(sample.picture(), self.choice.link_long_side)
             sight["matched"] = matched_graph(detector, queries, sample.truth)
         return sight
 
@@ -111,11 +116,14 @@ def open_runner(choice: ModelChoice, job: str) -> Iterator[Runner]:
         detector = Detector.load(
             choice.model,
             device=share.device(choice.device),
+            backend=choice.backend,
             precision=choice.precision,
             long_side=choice.long_side,
         )
         weights = find_model(detector.name if choice.model.lower() == AUTO else choice.model, False)[1]
-        settled = replace(choice, device=detector.runner.device.type, precision=detector.runner.precision)
+        if weights.suffix.lower() == ".onnx":  # It has one size.
+            choice = replace(choice, link_long_side=detector.long_side)
+        settled = replace(choice, device=detector.device.type)
         name = hashlib.sha256(f"{job} {fingerprint(weights)} {astuple(settled)}".encode(errors="replace"))
         folder = cache_folder() / "evaluation" / name.hexdigest()[:24]
         with closing(Journal(folder)) as journal:

@@ -43,7 +43,7 @@ def matched_graph(detector: Detector, queries: Queries, truth: Graph) -> Packed:
     cost = matching_cost(logits, torch.from_numpy(queries.boxes), torch.from_numpy(roles), true_boxes)
     _, chosen = linear_sum_assignment(cost.T)
     pairs = candidate_pairs(roles)[:, :2]
-    chances = detector.runner.link_probabilities(queries.descriptors, chosen[pairs])
+    chances = detector.links(queries.descriptors, chosen[pairs])
     rows = np.column_stack(
         [cxcywh_to_xyxy(queries.boxes[chosen]) * size, queries.scores[chosen, roles], roles]
     )

@@ -21,6 +21,7 @@ class ModelChoice:
     long_side: int | None = None
     postprocess: Postprocess = "benchmark"
     link_long_side: int = 640
+    backend: str = AUTO
 
     def __post_init__(self) -> None:
         check_range("link_long_side", self.link_long_side, MIN_LONG_SIDE, MAX_LONG_SIDE)

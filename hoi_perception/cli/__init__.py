@@ -15,6 +15,7 @@ from .doctor import doctor
 from .download import download
 from .export import export
 from .plugins import plugins
+from .prepare import prepare
 from .smooth import smooth
 
 GROUPS = {"evaluate": "Score a model or its predictions.", "data": "Tools for datasets."}
@@ -32,7 +33,7 @@ def _group(text: str) -> typer.Typer:
 
 def make_app() -> typer.Typer:
     app, groups = _group("Hands, what they hold, and what held tools act on."), {}
-    for command in (detect, smooth, download, export, demo, bench, doctor):
+    for command in (detect, smooth, download, prepare, export, demo, bench, doctor):
         app.command()(command)
     for name, text in GROUPS.items():
         groups[name] = _group(text)

@@ -62,4 +62,4 @@ def _run_directly(video: "Video", model: str) -> Generator[tuple[int, Rgb, Graph
     from ..pipeline import Pipeline
 
     pipeline = Pipeline(Detector.load(model))
-    return ((frame.stamp or 0, frame.rgb, graph) for frame, graph in pipeline.run(video))
+    return ((frame.stamp or 0, frame.rgb, graph) for frame, graph in pipeline.run(video, video.length))

@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import HoiError
-from ..settings import AUTO, HELP, Backend, Postprocess, Precision, Rectified, Timing
-from .options import CoastTime, DebounceTime, MemoryTime
+from ..settings import AUTO, HELP, Postprocess, Rectified, Timing
+from .options import CoastTime, DebounceTime, Device, LongSide, MemoryTime, Model, TheBackend, ThePrecision
 
 logger = logging.getLogger(__name__)
 
@@ -25,11 +25,11 @@ def detect(
         list[Path],
         Option(help="A .json or .mcap file, an annotated picture or video, or a folder. May be repeated."),
     ],
-    model: Annotated[str, Option(help=HELP["model"])] = AUTO,
-    device: Annotated[str, Option(help=HELP["device"])] = AUTO,
-    backend: Annotated[Backend, Option(help=HELP["backend"])] = AUTO,
-    precision: Annotated[Precision, Option(help=HELP["precision"])] = AUTO,
-    long_side: Annotated[int | None, Option(help=HELP["long_side"], show_default=OWN)] = None,
+    model: Model = AUTO,
+    device: Device = AUTO,
+    backend: TheBackend = AUTO,
+    precision: ThePrecision = AUTO,
+    long_side: LongSide = None,
     score_threshold: Annotated[float | None, Option(help=HELP["score_threshold"], show_default=OWN)] = None,
     hand_link_threshold: Annotated[
         float | None, Option(help=HELP["hand_link_threshold"], show_default=OWN)
@@ -97,7 +97,7 @@ def detect(
         open_outputs(out, source, settings) as record,
         tqdm(chain([first], frames), total=source.length, unit="frame", disable=None) as progress,
     ):
-        for frame, graph in pipeline.run(progress):
+        for frame, graph in pipeline.run(progress, source.length):
             record(frame, graph)
             notes[graph.depth_detail] += 1
     for note, frames_with_it in notes.items():

@@ -1,23 +1,37 @@
 """One picture in, one graph out."""
 
 import logging
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple, TypeVar, get_args
 
 import numpy as np
-from torch import Tensor
+import torch
 
 from ..errors import HoiError
 from ..graph import Entity, Graph, Link, LinkKind, Rgb, Role
-from ..settings import AUTO, MAX_LONG_SIDE, MIN_LONG_SIDE, Backend, Postprocess, check_range
+from ..settings import AUTO, MAX_LONG_SIDE, MIN_LONG_SIDE, Postprocess, check_range
 from . import postprocess as post
+from .backends import Answer, Engine, Pictures, Way
+from .batches import BATCH_PIXELS, answer_all
 from .catalogue import find_model
-from .hardware import choose_device, choose_precision
+from .choice.switch import OWN_FRAMES
+from .choice.ways import Wish
+from .hardware import choose_device
+from .links import LinkScorer
+from .loading import open_model
 from .preprocess import resize
-from .torch_backend import TorchBackend
-from .weights import Tuning, build_network, read_weights
+from .weights import Weights
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
+
+UNKNOWN_COUNT = 1000
+"""Assumed of a run that does not tell its length."""
 
 
 class Queries(NamedTuple):
@@ -27,7 +41,7 @@ class Queries(NamedTuple):
     height: int
     scores: post.Floats  # (Q, 3)
     boxes: post.Floats  # (Q, 4), as cx, cy, w, h in fractions of the picture
-    descriptors: Tensor
+    descriptors: post.Floats
 
 
 class Detector:
@@ -38,9 +52,10 @@ class Detector:
 
     def __init__(
         self,
-        runner: TorchBackend,
+        engine: Engine,
+        device: torch.device,
         name: str,
-        tuning: Tuning,
+        weights: Weights,
         *,
         long_side: int | None = None,
         postprocess: Postprocess = "live",
@@ -51,8 +66,11 @@ class Detector:
         if postprocess not in get_args(Postprocess):
             raise HoiError(f"unknown postprocess '{postprocess}': use live or benchmark")
         check_range("long_side", long_side, MIN_LONG_SIDE, MAX_LONG_SIDE)
-        self.runner, self.name, self.tuning, self.postprocess = runner, name, tuning, postprocess
-        self.long_side = long_side or tuning.long_side
+        self.engine, self.device, self.name, self.postprocess = engine, device, name, postprocess
+        self.architecture, self.tuning, self.links = weights.architecture, weights.tuning, LinkScorer(weights)
+        self.ways_used: set[Way] = set()
+        self._running = threading.Lock()
+        self.long_side = long_side or self.tuning.long_side
         self.set_thresholds(score_threshold, hand_link_threshold, tool_link_threshold)
 
     def set_thresholds(self, score: float | None, hand_link: float | None, tool_link: float | None) -> None:
@@ -76,25 +94,29 @@ class Detector:
         score_threshold: float | None = None,
         hand_link_threshold: float | None = None,
         tool_link_threshold: float | None = None,
+        background: bool | None = None,
     ) -> "Detector":
-        """Load `lite`, `official`, `auto` or a weights file. Raises HoiError for bad input."""
-        if backend.lower() not in get_args(Backend):
-            raise HoiError(f"unknown backend '{backend}': use {' or '.join(get_args(Backend))}")
-        where = choose_device(device)
+        """Load `lite`, `official`, `auto`, a weights file or an ONNX file. Raises HoiError for bad input.
+
+        With `background`, no picture waits for an export: PyTorch serves meanwhile. That is the default
+        unless a back end is named.
+        """
+        wish, where = Wish.of(backend, precision), choose_device(device)
         name, path = find_model(model, on_cuda=where.type == "cuda")
-        weights = read_weights(path)
-        precision = choose_precision(precision.lower(), where, weights.tuning.trained_in_bf16)
+        background = wish.backend in (AUTO, "torch") if background is None else background
+        engine, weights = open_model(path, where, wish, long_side, background)
         detector = cls(
-            TorchBackend(build_network(weights, path), where, precision),
+            engine,
+            where,
             name,
-            weights.tuning,
+            weights,
             long_side=long_side,
             postprocess=postprocess,
             score_threshold=score_threshold,
             hand_link_threshold=hand_link_threshold,
             tool_link_threshold=tool_link_threshold,
         )
-        logger.info("Running '%s' on %s in %s.", name, where, precision)
+        logger.info("Running '%s' with %s: %s.", name, engine.way, engine.provider)
         return detector
 
     def link_thresholds(self, stream: bool) -> list[float]:
@@ -102,19 +124,54 @@ class Detector:
         carried = self.tuning.stream_link_thresholds if stream else self.tuning.still_link_thresholds
         return [b if a is None else a for a, b in zip(self._link_thresholds, carried, strict=True)]
 
-    def detect(self, rgb: Rgb, *, stream: bool = False, score_threshold: float | None = None) -> Graph:
-        """Take uint8 RGB, (height, width, 3). `stream` selects the link thresholds for video."""
-        return self.graph(self.queries(rgb), self.postprocess, stream, score_threshold)
+    def detect(
+        self, rgb: Rgb | Queries, *, stream: bool = False, score_threshold: float | None = None
+    ) -> Graph:
+        """Take uint8 RGB, (height, width, 3), or its queries. `stream` selects video's link thresholds."""
+        queries = rgb if isinstance(rgb, Queries) else self.queries(rgb)
+        return self.graph(queries, self.postprocess, stream, score_threshold)
+
+    def prepare(self, pictures: Sequence[Rgb], frames: float = math.inf, every: bool = False) -> None:
+        """Wait for the fastest way that pays over this many frames like these, and keep to it."""
+        self.engine.prepare([self._input(rgb) for rgb in pictures], frames, every)
+
+    def close(self) -> None:
+        """End any export in the background. Dropping the detector does so too."""
+        self.engine.close()
 
     def queries(self, rgb: Rgb, long_side: int | None = None) -> Queries:
+        return self._checked(rgb, self._answer(self._input(rgb, long_side)[None])[0])
+
+    def queries_of(
+        self, items: Iterable[T], picture: Callable[[T], Rgb], count: int | None = None
+    ) -> Iterator[tuple[T, Queries]]:
+        """For an offline run of about `count` items: prepared first, in batches, and reading ahead."""
+        pairs = ((item, picture(item)) for item in items)
+        if first := list(islice(pairs, OWN_FRAMES)):
+            self.prepare(
+                [rgb for _, rgb in first], len(first) if len(first) < OWN_FRAMES else count or UNKNOWN_COUNT
+            )
+        inputs = ((pair, self._input(pair[1])) for pair in chain(first, pairs))
+        for (item, rgb), answer in answer_all(self._answer, inputs, BATCH_PIXELS[self.device.type]):
+            yield item, self._checked(rgb, answer)
+
+    def _answer(self, pictures: Pictures) -> list[Answer]:
+        with self._running:
+            answers = self.engine(pictures)
+            self.ways_used.add(self.engine.way)
+        return answers
+
+    def _input(self, rgb: Rgb, long_side: int | None = None) -> Rgb:
         rgb = np.asarray(rgb)
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
             raise HoiError(f"a picture must be uint8 RGB (height, width, 3), not {rgb.dtype} {rgb.shape}")
-        resized, padded = resize(rgb, long_side or self.long_side, self.runner.network.architecture)
-        scores, boxes, descriptors = self.runner.predict(resized, padded)
-        if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
-            raise HoiError(f"'{self.name}' gave numbers that are not finite in {self.runner.precision}")
-        return Queries(rgb.shape[1], rgb.shape[0], scores, boxes, descriptors)
+        return resize(rgb, long_side or self.long_side, self.architecture)
+
+    def _checked(self, rgb: Rgb, answer: Answer) -> Queries:
+        if not answer.finite:
+            raise HoiError(f"'{self.name}' gave numbers that are not finite with {self.engine.way}")
+        height, width = np.shape(rgb)[:2]
+        return Queries(width, height, *answer)
 
     def graph(
         self, queries: Queries, postprocess: Postprocess, stream: bool, score_threshold: float | None = None
@@ -127,7 +184,7 @@ class Detector:
         else:
             found = post.live(scores, boxes, (height, width), threshold)
             pairs = post.candidate_pairs(found.labels)
-            chances = self.runner.link_probabilities(descriptors, found.queries[pairs[:, :2]])
+            chances = self.links(descriptors, found.queries[pairs[:, :2]])
             linked = chances > np.array(self.link_thresholds(stream))[pairs[:, 2]]
             links = tuple(
                 Link(source, target, LinkKind(kind), chance)

@@ -1,11 +1,13 @@
 """Choosing the device and the precision."""
 
 import logging
+from importlib.metadata import distributions
 from pathlib import Path
 
 import torch
 
 from ..errors import HoiError, first_line
+from ..model.kernels import CPU_INFO
 from ..settings import AUTO
 
 logger = logging.getLogger(__name__)
@@ -57,10 +59,27 @@ def has_fast_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def onnx_runtime_is_for_gpu() -> bool:
+    """Without importing it. A Jetson's build has the same name."""
+    return any(distributions(name="onnxruntime-gpu"))
+
+
+def describe(device: torch.device) -> str:
+    """What compiled code and its rounding depend on."""
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}"
+    lines = CPU_INFO.partition("\n\n")[0].splitlines()
+    return " ".join(
+        line for line in lines if line.startswith(("model name", "flags", "Features", "CPU part"))
+    )
+
+
 def choose_precision(name: str, device: torch.device, trained_in_bf16: bool) -> str:
-    """`auto` leaves float32 only for weights that were trained in bfloat16, where that is faster."""
-    if name == AUTO:
-        return "bf16" if trained_in_bf16 and has_fast_bf16(device) else "fp32"
-    if name not in DTYPES:
-        raise HoiError(f"unknown precision '{name}': use {AUTO}, {', '.join(DTYPES)}")
-    return name
+    return "bf16" if trained_in_bf16 and has_fast_bf16(device) else "fp32"
+
+
+def float_type(precision: str, device: torch.device) -> torch.dtype:
+    """Under int8, what is not quantised takes the device's fastest type."""
+    if precision == "int8":
+        return torch.bfloat16 if has_fast_bf16(device) else torch.float32
+    return DTYPES[precision]

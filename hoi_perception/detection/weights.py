@@ -29,6 +29,7 @@ FORMAT_VERSION = 1
 HEADER_KEY = "hoi_perception"
 SCALE_SUFFIX = ":scale"
 SMALLEST_INT8_MATRIX = 16384
+MAPPED_BYTES = 160 << 20
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -173,3 +174,19 @@ def build_network(weights: Weights, source: str | Path, for_training: bool = Fal
     refuse([key for key in needed if needed[key].shape != given[key].shape], "wrong shape for key")
     network.load_state_dict({key: given[key].to(needed[key].dtype) for key in needed}, assign=True)
     return network.train(for_training)
+
+
+def load_network(path: Path) -> HoiDetr:
+    """For inference, in memory of its own.
+
+    A mapped file's pages count as the process's while any of its tensors lives. So that they never
+    stand beside the rewritten network in full, the file is mapped anew for each part.
+    """
+    network = build_network(read_weights(path), path)
+    mapped, copied = None, 0
+    for key, value in network.state_dict(keep_vars=True).items():
+        if copied > MAPPED_BYTES:
+            mapped, copied = read_weights(path).tensors, 0
+        value.data = (value if mapped is None else mapped[key]).detach().to(value.dtype, copy=True)
+        copied += value.nbytes
+    return network

@@ -8,9 +8,6 @@ from torch import Tensor, nn
 
 from .layout import Layout
 
-CPU_CHUNK = 1024
-"""Queries sampled at a time on a CPU, so that their indices and weights stay in its cache."""
-
 
 class DeformableAttention(nn.Module):
     def __init__(self, width: int, heads: int, levels: int, points: int) -> None:
@@ -32,29 +29,35 @@ class DeformableAttention(nn.Module):
         self.attention_weights.weight.zero_()
         self.attention_weights.bias.zero_()
 
+    def table(self, source: Tensor, layout: Layout) -> Tensor:
+        """What there is to read of (B, N, C) tokens, as (B, cells, heads, D)."""
+        values = self.value_proj(source).masked_fill_(layout.padding, 0).float()
+        if not torch.onnx.is_in_onnx_export():
+            cells = values.new_zeros(len(values), layout.cell_count, values.shape[-1])
+            values = cells.index_copy_(1, layout.cell, values)
+        return values.unflatten(-1, (self.heads, -1))
+
     def forward(
-        self, query: Tensor, source: Tensor, centres: Tensor, reach: Tensor | None, layout: Layout
+        self, query: Tensor, table: Tensor, centres: Tensor, reach: Tensor | None, layout: Layout
     ) -> Tensor:
-        """Let (B, Q, C) queries read (B, N, C) tokens.
+        """Let (B, Q, C) queries read the `table`.
 
         `centres` (B, Q, L, 2) is where each query looks, in fractions of each padded level. An
         offset of one moves it by `reach`, in the same units, or by one cell if that is None.
         """
-        values = self.value_proj(source).masked_fill(layout.padding, 0).float()
-        table = values.new_zeros(len(values), layout.cell_count, values.shape[-1])
-        table = table.index_copy_(1, layout.cell, values).unflatten(-1, (self.heads, -1))
+
+        def per_point(per_level: Tensor) -> Tensor:  # Long rows, as a last axis of two defeats SIMD.
+            return torch.cat([per_level] * self.points, dim=-1).flatten(2)[:, :, None]
 
         # Positions stay in float32 under any precision: half floats cannot resolve a cell.
-        offsets = self.sampling_offsets(query).float()
-        offsets = offsets.unflatten(-1, (self.heads, self.levels, self.points, 2))
+        offsets = self.sampling_offsets(query).float().unflatten(-1, (self.heads, -1))
         if reach is not None:
-            offsets = offsets * (reach * layout.level_wh)[:, :, None, :, None]
-        places = offsets + (centres * layout.level_wh - 0.5)[:, :, None, :, None]
+            offsets = offsets * per_point(reach * layout.level_wh)
+        places = offsets + per_point(centres * layout.level_wh - 0.5)
+        places = places.unflatten(-1, (self.levels, self.points, 2))
         shares = self.attention_weights(query).float().unflatten(-1, (self.heads, -1)).softmax(-1)
-
-        chunk = CPU_CHUNK if query.is_cpu else query.shape[1]
-        parts = zip(places.split(chunk, dim=1), shares.split(chunk, dim=1), strict=True)
-        return self.output_proj(torch.cat([sample(table, *part, layout) for part in parts], dim=1))
+        read = sample_planes if torch.onnx.is_in_onnx_export() else sample
+        return self.output_proj(read(table, places, shares, layout))
 
 
 def sample(table: Tensor, places: Tensor, shares: Tensor, layout: Layout) -> Tensor:
@@ -64,24 +67,50 @@ def sample(table: Tensor, places: Tensor, shares: Tensor, layout: Layout) -> Ten
     (B, Q, heads, L * points). Gives (B, Q, heads * D).
     """
     batch, cells, heads, depth = table.shape
-    points = places.shape[-2]
-    width, height = layout.level_wh.repeat_interleave(points, dim=0).unbind(-1)
-    origin, step = (t.repeat_interleave(points) for t in (layout.origin, layout.row_step))
 
-    x, y = places.flatten(3, 4).nan_to_num().unbind(-1)
-    x, y = x.clamp(min=-1).minimum(width), y.clamp(min=-1).minimum(height)
+    def per_sample(per_level: Tensor) -> Tensor:
+        return per_level[:, None].expand(places.shape[2:5]).flatten()
+
+    width, height = map(per_sample, layout.level_wh.unbind(-1))
+    x, y = (axis.contiguous().nan_to_num().clamp(min=-1) for axis in places.flatten(2, 4).unbind(-1))
+    x, y, shares = x.minimum(width), y.minimum(height), shares.flatten(2)
     left, top = x.detach().floor(), y.detach().floor()
     right_share, lower = x - left, shares * (y - top)
     upper = shares - lower
     upper_right, lower_right = upper * right_share, lower * right_share
-    weights = torch.cat([upper - upper_right, upper_right, lower - lower_right, lower_right], -1)
+    weights = upper - upper_right, upper_right, lower - lower_right, lower_right
 
-    image = torch.arange(batch, device=table.device, dtype=torch.int32)[:, None, None, None]
-    head = torch.arange(heads, device=table.device, dtype=torch.int32)[:, None]
-    above = (top.int() * step + left.int()) * heads + ((image * cells + origin) * heads + head)
-    below = above + step * heads
-    rows = torch.cat([above, above + heads, below, below + heads], dim=-1)
-    mixed = F.embedding_bag(
-        rows.flatten(0, 2), table.view(-1, depth), per_sample_weights=weights.flatten(0, 2), mode="sum"
+    image = torch.arange(batch, device=table.device, dtype=torch.int32)[:, None, None]
+    head = torch.arange(shares.shape[-1], device=table.device, dtype=torch.int32) // (
+        shares.shape[-1] // heads
     )
-    return mixed.view(batch, -1, heads * depth)
+    step = per_sample(layout.row_step) * heads
+    above = (
+        top.int() * step + left.int() * heads + ((image * cells + per_sample(layout.origin)) * heads + head)
+    )
+    below = above + step
+    rows = above, above + heads, below, below + heads
+    flat, bag = table.view(-1, depth), shares.shape[-1] // heads
+    if torch.compiler.is_compiling():  # The compiler fuses this into one kernel, which it cannot for a bag.
+        mixed = sum(flat[row] * weight[..., None] for row, weight in zip(rows, weights, strict=True))
+        return mixed.unflatten(2, (heads, bag)).sum(3).flatten(2)  # type: ignore[union-attr]
+    mixed = F.embedding_bag(
+        torch.stack(rows).view(-1, bag),
+        flat,
+        per_sample_weights=torch.stack(weights).view(-1, bag),
+        mode="sum",
+    )
+    return mixed.view(len(rows), batch, -1, heads * depth).sum(0)
+
+
+def sample_planes(values: Tensor, places: Tensor, shares: Tensor, layout: Layout) -> Tensor:
+    """The same sum for ONNX, which has no weighted gather. `values` has the tokens, without borders."""
+    batch, _, heads, depth = values.shape
+    grids = ((2 * places + 1) / layout.level_wh[:, None] - 1).transpose(1, 2).flatten(0, 1).unbind(2)
+    weights = shares.transpose(1, 2).flatten(0, 1)[:, None].chunk(len(grids), dim=-1)
+    planes = values.permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in layout.grids], dim=-1)
+    levels = [
+        (F.grid_sample(plane.unflatten(-1, size), grid, align_corners=False) * weight).sum(-1)
+        for plane, size, grid, weight in zip(planes, layout.grids, grids, weights, strict=True)
+    ]
+    return sum(levels[1:], levels[0]).reshape(batch, heads * depth, -1).mT

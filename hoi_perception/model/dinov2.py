@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from .architecture import Dinov2Shape
-from .layers import Size, attend, resize_positions
+from .kernels import attend
+from .layers import Size, resize_positions
 
 
 class Block(nn.Module):

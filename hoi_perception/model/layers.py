@@ -10,9 +10,6 @@ from torch import Tensor, nn
 Size = tuple[int, int]
 """Height and width."""
 
-UNFUSED_BF16_TOKENS = 0 if torch.cpu._is_amx_tile_supported() else 1100
-"""Without AMX, PyTorch's fused bfloat16 kernel takes twice as long as plain products on short inputs."""
-
 
 def mlp(*widths: int) -> nn.Sequential:
     """Linear layers with ReLU between them."""
@@ -52,16 +49,3 @@ def resize_positions(table: Tensor, grid: Size) -> Tensor:
     side = math.isqrt(table.shape[1] - 1)
     square = table[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
     return F.interpolate(square, grid, mode="bicubic", align_corners=False).permute(0, 2, 3, 1)
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None = None) -> Tensor:
-    """Fused attention over (B, tokens, heads, D) inputs, giving (B, tokens, heads * D).
-
-    `visible` is (B, 1, tokens, tokens), true where a row's token may read a column's.
-    """
-    q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    if visible is None and q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= UNFUSED_BF16_TOKENS:
-        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
-    else:
-        mixed = F.scaled_dot_product_attention(q, k, v, visible)
-    return mixed.transpose(1, 2).flatten(2)

@@ -1,7 +1,7 @@
 """Where each token lies. All of it depends on sizes alone, so it is computed once per size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,8 +14,7 @@ BORDER = (1, 2, 1, 2)
 """Zero cells left, right, above and below each level, so that sampling needs no bounds checks."""
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """N tokens on L levels, row by row. B is 1 where one size serves the whole batch."""
 
     padding: Tensor  # (B, N, 1), true outside the picture
@@ -25,6 +24,7 @@ class Layout:
     position_code: Tensor  # (B, N, C); no channels where there is no encoder
     level: Tensor  # (N,)
     level_wh: Tensor  # (L, 2)
+    grids: tuple[Size, ...]  # the same sizes, on the host
 
     # The table that deformable attention samples: every level in turn, each inside its border.
     cell_count: int
@@ -80,6 +80,7 @@ def make_layout(
         position_code=torch.cat(codes, dim=1).to(device),
         level=torch.repeat_interleave(counts).to(device),
         level_wh=level_wh.to(device, torch.float32),
+        grids=tuple(grids),
         cell_count=len(is_token),
         cell=cell.to(device),
         origin=cell[counts.cumsum(0) - counts].to(device, torch.int32),

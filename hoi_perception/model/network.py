@@ -1,7 +1,7 @@
 """The whole network."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -17,7 +17,7 @@ from .query_head import Outputs, QueryHead
 class Plan(NamedTuple):
     """The constants of one input size, on the network's device. Valid while the weights are unchanged."""
 
-    backbone: tuple[Tensor, ...]
+    backbone: tuple[Any, ...]
     layout: Layout
 
 

@@ -1,6 +1,7 @@
 """The encoder and the decoder."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -8,8 +9,12 @@ from torch import Tensor, nn
 
 from .architecture import Architecture
 from .deformable import DeformableAttention
-from .layers import FeedForward, attend, mlp, sine_code
+from .kernels import attend, is_eager_cpu
+from .layers import FeedForward, mlp, sine_code
 from .layout import Layout
+
+CPU_CHUNK = 1024
+"""Tokens that go through an encoder layer at a time on a CPU, so that their work stays in its cache."""
 
 
 class SelfAttention(nn.Module):
@@ -39,11 +44,22 @@ class Layer(nn.Module):
         self.ffns = nn.ModuleList([FeedForward(a.width, a.feedforward)])
         self.norms = nn.ModuleList(nn.LayerNorm(a.width) for _ in range(len(first) + 2))
 
+    @property
+    def reader(self) -> DeformableAttention:
+        return cast(DeformableAttention, self.attentions[-1])
+
 
 class EncoderLayer(Layer):
     def forward(self, x: Tensor, position: Tensor, centres: Tensor, layout: Layout) -> Tensor:
-        x = self.norms[0](x + self.attentions[0](x + position, x, centres, None, layout))
-        return self.norms[1](x + self.ffns[0](x))
+        table = self.reader.table(x, layout)
+
+        def update(x: Tensor, position: Tensor, centres: Tensor) -> Tensor:
+            x = self.norms[0](x + self.reader(x + position, table, centres, None, layout))
+            return self.norms[1](x + self.ffns[0](x))
+
+        if not is_eager_cpu(x):
+            return update(x, position, centres)
+        return torch.cat(list(map(update, *(t.split(CPU_CHUNK, 1) for t in (x, position, centres)))), dim=1)
 
 
 class DecoderLayer(Layer):
@@ -62,7 +78,9 @@ class DecoderLayer(Layer):
     ) -> Tensor:
         centres, reach = level_boxes[..., :2], level_boxes[..., 2:] / (2 * self.points)
         x = self.norms[0](x + self.attentions[0](x, position, visible))
-        x = self.norms[1](x + self.attentions[1](x + position, memory, centres, reach, layout))
+        x = self.norms[1](
+            x + self.reader(x + position, self.reader.table(memory, layout), centres, reach, layout)
+        )
         return self.norms[2](x + self.ffns[0](x))
 
 

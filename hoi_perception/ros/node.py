@@ -35,7 +35,7 @@ class PerceptionNode(LifecycleNode):
         self._detector_class = detector_class
         self._cameras: list[Camera] = []
         self._watch: Watch | None = None
-        self._facts: dict[str, str] = {}
+        self._detector: Detector | None = None
         self._problem = ""
         self._next_epoch = 0
         declare_parameters(self)
@@ -80,6 +80,9 @@ class PerceptionNode(LifecycleNode):
             if camera.pipeline.tracker:
                 self._next_epoch = max(self._next_epoch, camera.pipeline.tracker.epoch + 1)
             del camera
+        if self._detector:
+            self._detector.close()
+            self._detector = None
         release_memory()
 
     def _attempt(self, step: Callable[[], None], undo: Callable[[], None]) -> TransitionCallbackReturn:
@@ -102,16 +105,15 @@ class PerceptionNode(LifecycleNode):
             message_class(TRANSFORMS)
         for name in settings.camera_names:
             input_topics(self, name)
-        detector = self._detector_class.load(
+        detector = self._detector = self._detector_class.load(
             settings.model,
             device=settings.device,
             backend=settings.backend,
             precision=settings.precision,
+            background=True,
             **{name: settings.own(name) for name in ("long_side", *THRESHOLDS)},
         )
         segmenter = Sam2Segmenter(settings.segmenter, settings.device) if settings.segmenter else None
-        runner = detector.runner
-        self._facts = {"model": detector.name, "device": str(runner.device), "precision": runner.precision}
         # Counting from the clock, a restarted process does not repeat the epochs of the one before.
         epoch = max(self._next_epoch, int(time.time()))
         for name in settings.camera_names:
@@ -152,8 +154,13 @@ class PerceptionNode(LifecycleNode):
 
     def _report(self) -> None:
         name = self.get_fully_qualified_name().lstrip("/")
-        if self._watch:
-            statuses = self._watch.statuses(name, self._facts)
+        if self._watch and (detector := self._detector):
+            facts = {
+                "model": detector.name,
+                "device": str(detector.device),
+                "provider": detector.engine.provider,
+            }
+            statuses = self._watch.statuses(name, facts | detector.engine.way._asdict())
         else:
             level = DiagnosticStatus.ERROR if self._problem else DiagnosticStatus.WARN
             statuses = [DiagnosticStatus(level=level, name=name, message=self._problem or "Not active.")]

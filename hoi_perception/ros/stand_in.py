@@ -7,6 +7,7 @@ import sys
 import time
 
 from ..detection import Detector
+from ..detection.detector import Queries
 from ..graph import Entity, Graph, Link, LinkKind, Rgb, Role
 from .main import main
 
@@ -16,7 +17,10 @@ BOXES = (0.1, 0.4, 0.3, 0.6), (0.25, 0.35, 0.4, 0.6), (0.7, 0.4, 0.9, 0.6), (0.6
 class StandIn(Detector):
     """Reports two hands that each hold something, unless the picture starts with a black pixel."""
 
-    def detect(self, rgb: Rgb, *, stream: bool = False, score_threshold: float | None = None) -> Graph:
+    def detect(
+        self, rgb: Rgb | Queries, *, stream: bool = False, score_threshold: float | None = None
+    ) -> Graph:
+        assert not isinstance(rgb, Queries)
         time.sleep(float(sys.argv[1]))
         height, width = rgb.shape[:2]
         if not rgb[0, 0].any():

@@ -19,8 +19,8 @@ from hoi_evaluation.protocol import ModelChoice
 from hoi_evaluation.report.tables import Table
 from hoi_evaluation.tasks.frames import unpack
 from hoi_perception.detection import Detector
-from hoi_perception.detection.hardware import choose_precision
-from hoi_perception.detection.torch_backend import TorchBackend
+from hoi_perception.detection.backends.pytorch import TorchEngine
+from hoi_perception.detection.hardware import has_fast_bf16
 from hoi_perception.detection.weights import Tuning, Weights, build_network
 from hoi_perception.graph import LinkKind
 
@@ -41,9 +41,11 @@ class Scorer:
         self, weights: Weights, images: Sequence[LabelledImage], links: float | None = None
     ) -> list[Sight]:
         """`links` replaces the link thresholds."""
-        precision = choose_precision("auto", self.device, weights.tuning.trained_in_bf16)
-        backend = TorchBackend(build_network(weights, "the trained weights"), self.device, precision)
-        detector = Detector(backend, "", weights.tuning, hand_link_threshold=links, tool_link_threshold=links)
+        precision = "bf16" if weights.tuning.trained_in_bf16 and has_fast_bf16(self.device) else "fp32"
+        engine = TorchEngine(build_network(weights, "the trained weights"), self.device, precision)
+        detector = Detector(
+            engine, self.device, "", weights, hand_link_threshold=links, tool_link_threshold=links
+        )
         choice = ModelChoice("", link_long_side=self.link_long_side or detector.long_side)
         return Runner(detector, choice).see_images(images) or []
 

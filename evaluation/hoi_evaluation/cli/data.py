@@ -68,6 +68,7 @@ def export(
     topic: o.Topic = "",
     model: Annotated[str, Option(help=HELP["model"])] = AUTO,
     device: o.Device = AUTO,
+    backend: o.TheBackend = AUTO,
     precision: o.ThePrecision = AUTO,
 ) -> None:
     """Write frames and the model's labels as COCO, to correct in CVAT."""
@@ -90,7 +91,11 @@ def export(
 
     with atomic_path(out) as draft:
         count = export_frames(
-            source, Pipeline(Detector.load(model, device=device, precision=precision)), every, draft, out
+            source,
+            Pipeline(Detector.load(model, device=device, backend=backend, precision=precision)),
+            every,
+            draft,
+            out,
         )
     print(f"Wrote {count} frames and their labels to {out}")
     if isinstance(source, Bag) and source.loss:

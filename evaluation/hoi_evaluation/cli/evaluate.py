@@ -32,6 +32,7 @@ def frames(
     partial: o.Partial = False,
     max_detections: o.MaxDetections = Scoring.max_detections,
     device: o.Device = AUTO,
+    backend: o.TheBackend = AUTO,
     precision: o.ThePrecision = "fp32",
     long_side: o.LongSide = None,
     postprocess: o.ThePostprocess = ModelChoice.postprocess,
@@ -42,7 +43,11 @@ def frames(
     """AP50 and link F1 on pictures."""
     from ..tasks.frames import evaluate_frames
 
-    choice = ModelChoice(model, device, precision, long_side, postprocess, link_long_side) if model else None
+    choice = (
+        ModelChoice(model, device, precision, long_side, postprocess, link_long_side, backend)
+        if model
+        else None
+    )
     labels = {"format": format_name, "images": images, "whole_only": whole_only}
     _evaluate(
         evaluate_frames, truth, labels, predictions, choice, Scoring(max_detections, partial), out or []
@@ -68,6 +73,7 @@ def video(
     fps: Annotated[float, Option(help="Where neither labels nor predictions give times.")] = Scoring.fps,
     max_detections: o.MaxDetections = Scoring.max_detections,
     device: o.Device = AUTO,
+    backend: o.TheBackend = AUTO,
     precision: o.ThePrecision = "fp32",
     long_side: o.LongSide = None,
     postprocess: o.ThePostprocess = ModelChoice.postprocess,
@@ -75,7 +81,7 @@ def video(
     """Frame-AP, Video-AP, LTC, steadiness and contact events on clips."""
     from ..tasks.video import evaluate_video
 
-    choice = ModelChoice(model, device, precision, long_side, postprocess) if model else None
+    choice = ModelChoice(model, device, precision, long_side, postprocess, backend=backend) if model else None
     linking = Linking(link_iou=link_iou, min_frames=min_frames)
     scoring = Scoring(max_detections, partial, score_threshold, overlap, fps, role, smooth, linking)
     _evaluate(
@@ -102,6 +108,7 @@ def bag(
     partial: o.Partial = False,
     role: o.MainRole = "",
     device: o.Device = AUTO,
+    backend: o.TheBackend = AUTO,
     precision: o.ThePrecision = AUTO,
     long_side: o.LongSide = None,
 ) -> None:
@@ -116,7 +123,7 @@ def bag(
     check_outputs(out or [], inputs.labels.files if inputs.labels else [])
     wanted = model or ("" if inputs.graph_topic else AUTO)
     with _runner(
-        ModelChoice(wanted, device, precision, long_side, "live") if wanted else None, [path]
+        ModelChoice(wanted, device, precision, long_side, "live", backend=backend) if wanted else None, [path]
     ) as runner:
         if result := evaluate_bag(inputs, runner, Scoring(partial=partial, role=role), source.omissions):
             result.inputs = {"bag": str(path), "truth": str(truth or truth_topic) or None}

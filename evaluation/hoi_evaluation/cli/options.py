@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from hoi_perception.settings import HELP, Postprocess, Precision
+from hoi_perception.settings import HELP, Backend, Postprocess, Precision
 
 Truth = Annotated[list[Path], Option(help="Labels: a file or a dataset's folder. May be repeated.")]
 Format = Annotated[
@@ -17,8 +17,9 @@ WholeOnly = Annotated[
 ]
 Outs = Annotated[list[Path] | None, Option(help="A .json result or an .html report. May be repeated.")]
 Given = Annotated[Path | None, Option(help="A prediction file, or a folder with one for each clip.")]
-Model = Annotated[str | None, Option(help="Run this model: lite, official or a weights file.")]
+Model = Annotated[str | None, Option(help="Run this model: lite, official, a weights or ONNX file.")]
 Device = Annotated[str, Option(help=HELP["device"])]
+TheBackend = Annotated[Backend, Option(help=HELP["backend"])]
 ThePrecision = Annotated[Precision, Option(help=HELP["precision"])]
 LongSide = Annotated[int | None, Option(help=HELP["long_side"], show_default="the model's own")]
 ThePostprocess = Annotated[Postprocess, Option(help="benchmark is the paper's, and live the robot's.")]

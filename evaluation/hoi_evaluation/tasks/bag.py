@@ -10,6 +10,7 @@ from hoi_perception.bags import Bag, BagChoice, Recording
 from hoi_perception.bags.topics import OUR_PICTURES
 from hoi_perception.bags.types import IMAGES
 from hoi_perception.errors import HoiError
+from hoi_perception.files import fingerprint
 from hoi_perception.graph import SECOND, Graph, Rgb
 
 from ..labels import ALL_ROLES, Dataset, LabelledImage, Omissions, count_labels
@@ -111,7 +112,7 @@ def evaluate_bag(
 
 def _samples(bag: Bag, frames: list[Graph]) -> Iterator["Sample"]:
     """Notes each frame's size and stamp in `frames`."""
-    from ..inference import Sample, fingerprint
+    from ..inference import Sample
 
     identity = " ".join(
         [bag.sensors.image, *(fingerprint(file) for file in bag.recording.files if file.exists())]

@@ -54,9 +54,10 @@ def evaluate_frames(
         images, found = predictions.dataset.images, predictions.found
         protocol = {"predictions": "as given", **found.facts}
     else:
-        images, protocol = dataset.images, source.protocol
+        images = dataset.images
         if (sights := source.see_images(images)) is None:
             return None
+        protocol = source.protocol
         found, linked, matched = unpack(sights, images)
     resampler = Resampler([image.group for image in images])
     column = score_boxes(images, found, resampler, scoring, linked)

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from hoi_perception.errors import HoiError, first_line
-from hoi_perception.settings import AUTO, Postprocess, Precision
+from hoi_perception.settings import AUTO, Backend, Postprocess, Precision
 
 from ..labels import Dataset, Omissions
 from ..protocol import ModelChoice, Scoring
@@ -52,12 +52,13 @@ class Entry(_Settings):
 class Config(_Settings):
     model: str = "official"
     device: str = AUTO
+    backend: Backend = AUTO
     precision: Precision = "fp32"
     long_side: int | None = None
     postprocess: Postprocess = ModelChoice.postprocess
     datasets: dict[str, Entry]
 
-    @field_validator("precision", "postprocess", mode="before")
+    @field_validator("backend", "precision", "postprocess", mode="before")
     @classmethod
     def _in_any_case(cls, value: Any) -> Any:
         return str(value).strip().lower()
@@ -79,7 +80,9 @@ class Config(_Settings):
         }
 
     def choice(self) -> ModelChoice:
-        return ModelChoice(self.model, self.device, self.precision, self.long_side, self.postprocess)
+        return ModelChoice(
+            self.model, self.device, self.precision, self.long_side, self.postprocess, backend=self.backend
+        )
 
 
 class _Loader(yaml.SafeLoader):

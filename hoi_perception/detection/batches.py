@@ -1,0 +1,44 @@
+"""Keeps the device busy in an offline run: it works on one batch while the caller reads and writes others."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from itertools import groupby, islice
+from typing import TypeVar
+
+import numpy as np
+
+from ..graph import Rgb
+from .backends import Answer, Pictures
+from .interruption import interrupting
+
+T = TypeVar("T")
+
+BATCH_PIXELS = {"cpu": 200_000, "cuda": 1_250_000}
+"""Larger batches gain nothing, and on a CPU they leave its cache."""
+BATCHES_AHEAD = 2
+
+
+def answer_all(
+    engine: Callable[[Pictures], list[Answer]], inputs: Iterable[tuple[T, Rgb]], pixels: int
+) -> Iterator[tuple[T, Answer]]:
+    """In order. Only neighbours of equal size share a batch, as padding would change the results."""
+    running: deque[tuple[tuple[T, ...], Future[list[Answer]]]] = deque()
+
+    def finished(leave: int) -> Iterator[tuple[T, Answer]]:
+        while len(running) > leave:
+            yield from zip(running[0][0], running[0][1].result(), strict=True)
+            running.popleft()
+
+    device = ThreadPoolExecutor(1, "hoi-inference")
+    try:
+        for (height, width, _), alike in groupby(inputs, lambda given: given[1].shape):
+            while batch := list(islice(alike, max(1, pixels // (height * width)))):
+                items, pictures = zip(*batch, strict=True)
+                running.append((items, device.submit(engine, np.stack(pictures))))
+                yield from finished(leave=BATCHES_AHEAD - 1)
+        yield from finished(leave=0)
+    finally:
+        with interrupting() if running else nullcontext():
+            device.shutdown(cancel_futures=True)
