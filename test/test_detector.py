@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from parity_cases import assert_demo_graph, synthetic_image
+from parity_cases import synthetic_image
 
 from hoi_perception.boxes import pairwise_iou
 from hoi_perception.detection import Detector, hardware
@@ -14,12 +14,11 @@ from hoi_perception.graph import Frame, LinkKind, Role
 from hoi_perception.pipeline import Pipeline
 
 CUP = np.array([[306.0, 124, 416, 386]])  # in the clip's first frame, model-labelled
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture(scope="module")
 def lite():
-    return Detector.load("lite")
+    return Detector.load("lite", background=False)
 
 
 def held_box(graph):
@@ -29,7 +28,7 @@ def held_box(graph):
     return np.array([held.box])
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 @pytest.mark.parametrize("scale", [0.5, 1, 3])
 def test_lite_finds_the_held_cup(cup_frames, precision, scale):
     rgb = cv2.resize(cup_frames[0].rgb, None, fx=scale, fy=scale)
@@ -94,17 +93,3 @@ def test_auto_explains_its_choice_and_an_unusable_gpu(caplog, monkeypatch, check
         assert Detector.load().name == "lite"
     for words in ("commercial use", "hoi download official", "There is an NVIDIA GPU, but PyTorch"):
         assert words in caplog.text
-
-
-@needs_cuda
-def test_cuda_gives_the_official_result(case, checkpoint):
-    detector = Detector.load(checkpoint, long_side=224)
-    assert detector.device.type == "cuda"
-    assert_demo_graph(case, detector.detect(synthetic_image(case)))
-
-
-@needs_cuda
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_lite_on_cuda(cup_frames, precision):
-    graph = Detector.load("lite", device="cuda", precision=precision).detect(cup_frames[0].rgb)
-    assert pairwise_iou(held_box(graph), CUP) > 0.7

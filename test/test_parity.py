@@ -12,6 +12,8 @@ from hoi_perception.detection.official_layout import read_architecture
 from hoi_perception.detection.preprocess import normalise, padded_input, resize
 from hoi_perception.detection.weights import Weights, build_network
 from hoi_perception.graph import Entity, Graph, Link, LinkKind, Role
+from hoi_perception.model.lean import make_lean
+from hoi_perception.model.necks import as_tokens
 from hoi_perception.model.query_head import Outputs
 from hoi_training.losses import Criterion
 from hoi_training.recipe import LossWeights
@@ -36,9 +38,11 @@ def close(ours, theirs, tolerance, name=""):
     )
 
 
-def prepare(case):
+def prepare(case, lean=False):
     state = synthetic_state(case)
     network = build_network(Weights(state, read_architecture(state)), "test", for_training=True).eval()
+    if lean:
+        make_lean(network, torch.float32, packed=True)
     source = synthetic_image(case)
     resized = resize(source, int(case["long_side"]), network.architecture)
     padded = padded_input(resized.shape[:2], network.architecture)
@@ -79,12 +83,15 @@ def check_postprocessing(case, scores, boxes, tolerance, unmatched_share=0.0):
     return found
 
 
-@pytest.mark.parametrize("name", REDUCED + FULL)
-@torch.no_grad()
-def test_every_stage(name):
+@pytest.mark.parametrize(
+    ("name", "lean"), [(name, False) for name in REDUCED] + [(name, True) for name in REDUCED + FULL]
+)
+@torch.inference_mode()
+def test_every_stage(name, lean):
+    """Training runs the network as it is written, and inference its lean rewriting."""
     case = load_case(name)
     tolerance = TOLERANCES[str(case["config"])]
-    network, images, plan = prepare(case)
+    network, images, plan = prepare(case, lean)
     head, layout = network.query_head, plan.layout
     assert layout.level_wh.flip(-1).tolist() == case["level_hw"].tolist()
     assert layout.padding.flatten().tolist() == case["mask"].tolist()
@@ -95,10 +102,12 @@ def test_every_stage(name):
     blocks, encoder = network.backbone.blocks, head.transformer.encoder.layers
     blocks[0].register_forward_hook(lambda _, args, out: taps.update(vit_embed=args[0], vit_block0=out))
     blocks[3].register_forward_hook(lambda _, args, out: taps.update(vit_block3=out))
-    encoder[0].register_forward_hook(lambda _, args, out: taps.update(enc_pos=args[1], enc_layer0=out))
+    encoder[0].register_forward_hook(
+        lambda _, args, out: taps.update(enc_pos=args[1], enc_layer0=out.clone())
+    )
     features = network.backbone(images, *plan.backbone)
     maps = network.neck(features)
-    memory = head.transformer.encode(maps, layout)
+    memory = head.transformer.encode(as_tokens(maps), layout)
     taps = {name: tap[:, plan.backbone[2]] if name.startswith("vit") else tap for name, tap in taps.items()}
     taps |= {f"neck{level}": value.permute(0, 2, 3, 1) for level, value in enumerate(maps)}
     for tap, tensor in (taps | {"backbone": features.permute(0, 2, 3, 1), "memory": memory}).items():

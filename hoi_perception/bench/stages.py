@@ -1,24 +1,27 @@
 """Times the pipeline's stages, each beside a plain operation from the same run."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from ..geometry import Camera, Depth, Placer
 from ..graph import SECOND, Frame
-from ..media.video import Video
-from ..settings import ASSETS
 from ..tracking import Tracker
 from .render import render
 from .scenes import WALL, held_object, true_graph
 
 Row = dict[str, float | str]
 
-BASELINE_GFLOP = 10_000
-"""The official code's 640×480 frame took as long as this much float32 matrix product on the same CPU."""
+T = TypeVar("T")
+
 SIZES = (640, 480), (1920, 1080)
 FRAMES = 600
 
@@ -34,21 +37,14 @@ def seconds(work: Callable[[], object], least: float = 3) -> float:
     return statistics.median(times)
 
 
-def time_model(model: str, device: str, precision: str) -> Iterator[Row]:
-    import torch
+def in_own_process(work: Callable[..., T], *arguments: object) -> T:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
-    from ..detection import Detector
 
-    detector = Detector.load(model, device=device, precision=precision)
-    matrix = torch.randn(2048, 2048)
-    gflops = 2 * 2048**3 / seconds(lambda: matrix @ matrix) / 1e9
-    taken = seconds(partial(detector.detect, next(iter(Video(ASSETS / "cup.mp4"))).rgb))
-    yield {
-        "case": f"{detector.name} on {detector.runner.device} in {detector.runner.precision}, 640x480",
-        "ms": 1000 * taken,
-        "cpu_matmul_gflops": gflops,
-        "times_baseline_speed": BASELINE_GFLOP / gflops / taken,
-    }
+def peak_mb(pid: int | str = "self") -> float:
+    """Not getrusage, whose figure a process inherits from its parent."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def time_tracking_and_3d() -> Iterator[Row]:
@@ -90,16 +86,12 @@ def _all_points(depth: Depth) -> object:
 
 def time_node() -> Iterator[Row]:
     """Each case has a process of its own, as DDS reads its profile once."""
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
     from ..ros.timing import time_node
 
     for size in SIZES:
         for tuned in (False, True):
             for model_seconds in (0, 0.11):
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    figures = pool.submit(time_node, size, model_seconds, 300, tuned).result()
+                figures = in_own_process(time_node, size, model_seconds, 300, tuned)
                 transport = "large-image profile" if tuned else "default transport"
                 yield {
                     "case": f"{size[0]}x{size[1]}, {1000 * model_seconds:.0f} ms model, {transport}",

@@ -1,6 +1,7 @@
 """`hoi bench`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +10,28 @@ from typer import Argument, Option
 from ..errors import HoiError
 from ..files import atomic_path, check_outputs
 from ..ros import has_ros
-from ..settings import AUTO, HELP, Precision
+from ..settings import AUTO, Backend, Precision
+from .options import Device
 from .plugins import plugins
+
+SIZES = ("640x480", "1280x720", "1920x1080")
 
 
 def bench(
     parts: Annotated[
         list[str] | None, Argument(help="model, pipeline, geometry, node or evaluation.", show_default="all")
     ] = None,
-    model: Annotated[str, Option(help=HELP["model"])] = AUTO,
-    device: Annotated[str, Option(help=HELP["device"])] = AUTO,
-    precision: Annotated[Precision, Option(help=HELP["precision"])] = AUTO,
+    model: Annotated[
+        list[str] | None, Option(help="A model to time. May be repeated.", show_default="lite and official")
+    ] = None,
+    device: Device = AUTO,
+    backend: Annotated[Backend, Option(help="auto times each one that could be chosen.")] = AUTO,
+    precision: Annotated[
+        Precision, Option(help="auto times each one that could be chosen, and int8.")
+    ] = AUTO,
+    size: Annotated[
+        list[str] | None, Option(help="WIDTHxHEIGHT. May be repeated.", show_default=", ".join(SIZES))
+    ] = None,
     segmenter: Annotated[str, Option(help="Also score the geometry with this segmenter.")] = "",
     tubes: Annotated[
         Path | None, Option(help="A folder with ground_truth and detections files to time Video-AP on.")
@@ -29,11 +41,19 @@ def bench(
     """Time each part of the product, and score 3D on rendered scenes. Use a quiet machine."""
     from ..bench import stages
     from ..bench.accuracy import score_geometry
+    from ..media.samples import read_size
+
+    models, sizes = model or ["lite", "official"], list(map(read_size, size or SIZES))
+
+    def time_models() -> Iterator[stages.Row]:
+        from ..bench.models import time_models  # which imports PyTorch
+
+        yield from time_models(models, device, backend, precision, sizes)
 
     if out:
-        check_outputs([out], [Path(model)], [".json"])
+        check_outputs([out], map(Path, models), [".json"])
     runs = {
-        "model": stages.time_model(model, device, precision),
+        "model": time_models(),
         "pipeline": stages.time_tracking_and_3d(),
         "geometry": score_geometry(segmenter, device),
         "node": stages.time_node(),
@@ -51,7 +71,7 @@ def bench(
         for row in runs[part]:
             results.setdefault(part, []).append(row)
             figures = ", ".join(f"{name} {value:.4g}" for name, value in row.items() if name != "case")
-            print(f"{part}: {row['case']}: {figures}", flush=True)
+            print(f"{part}: {row['case']}: {figures}".removesuffix(": "), flush=True)
     if out:
         with atomic_path(out) as draft:
             draft.write_text(json.dumps({"format_version": 1, **results}, indent=2) + "\n", "utf-8")

@@ -7,7 +7,7 @@ import platform
 import torch
 
 MEGABYTE = 1 << 20
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8  # from glibc's malloc.h
 
 
 def keep_freed_memory() -> None:
@@ -17,13 +17,18 @@ def keep_freed_memory() -> None:
     can take as long as the layer's arithmetic.
     """
     if platform.libc_ver()[0] == "glibc":
-        for option, megabytes in ((M_TRIM_THRESHOLD, 256), (M_TOP_PAD, 64), (M_MMAP_THRESHOLD, 32)):
+        for option, megabytes in ((M_TRIM_THRESHOLD, 256), (M_TOP_PAD, 16), (M_MMAP_THRESHOLD, 24)):
             ctypes.CDLL(None).mallopt(option, megabytes * MEGABYTE)
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # Else a thread cannot reuse what another has freed.
 
 
 def release_memory() -> None:
     """Give an unloaded model's memory back to the system and the GPU."""
     gc.collect()
     torch.cuda.empty_cache()
+    trim_heap()
+
+
+def trim_heap(*_: object) -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 HEADER_KEY = "hoi_perception"
 SCALE_SUFFIX = ":scale"
 SMALLEST_INT8_MATRIX = 16384
-MAPPED_BYTES = 160 << 20
+MAPPED_BYTES = 128 << 20
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -183,10 +183,11 @@ def load_network(path: Path) -> HoiDetr:
     stand beside the rewritten network in full, the file is mapped anew for each part.
     """
     network = build_network(read_weights(path), path)
-    mapped, copied = None, 0
-    for key, value in network.state_dict(keep_vars=True).items():
+    mapped, own, copied = network.state_dict(), {}, 0
+    for key, value in network.state_dict().items():
         if copied > MAPPED_BYTES:
             mapped, copied = read_weights(path).tensors, 0
-        value.data = (value if mapped is None else mapped[key]).detach().to(value.dtype, copy=True)
+        own[key] = mapped[key].to(value.dtype, copy=True)
         copied += value.nbytes
+    network.load_state_dict(own, assign=True)
     return network

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .kernels import chunk_length
 from .layout import Layout
 
 
@@ -31,11 +32,19 @@ class DeformableAttention(nn.Module):
 
     def table(self, source: Tensor, layout: Layout) -> Tensor:
         """What there is to read of (B, N, C) tokens, as (B, cells, heads, D)."""
-        values = self.value_proj(source).masked_fill_(layout.padding, 0).float()
-        if not torch.onnx.is_in_onnx_export():
-            cells = values.new_zeros(len(values), layout.cell_count, values.shape[-1])
-            values = cells.index_copy_(1, layout.cell, values)
-        return values.unflatten(-1, (self.heads, -1))
+
+        def values(tokens: Tensor, padding: Tensor) -> Tensor:
+            return self.value_proj(tokens).masked_fill_(padding, 0).float().unflatten(-1, (self.heads, -1))
+
+        if torch.onnx.is_in_onnx_export():
+            return values(source, layout.padding)
+        shape = len(source), layout.cell_count, self.heads, source.shape[-1] // self.heads
+        table = source.new_zeros(shape, dtype=torch.float32)
+        step = source.shape[1] if torch.is_grad_enabled() else chunk_length(source)
+        for start in range(0, source.shape[1], step):
+            part = slice(start, start + step)
+            table.index_copy_(1, layout.cell[part], values(source[:, part], layout.padding[:, part]))
+        return table
 
     def forward(
         self, query: Tensor, table: Tensor, centres: Tensor, reach: Tensor | None, layout: Layout

@@ -17,11 +17,18 @@ SLOW_MKL = HAS_ONEDNN and "AuthenticAMD" in CPU_INFO
 """PyTorch gives float32 products to MKL, which on AMD has under half of oneDNN's speed."""
 
 BY_HEAD_TOKENS = 256
+CPU_CHUNK = 1024
+"""Tokens that go through a layer at a time on a CPU, so that their work stays in its cache."""
 
 
 def is_eager_cpu(x: Tensor) -> bool:
     """Loops over cache-sized pieces pay on a CPU, but only bloat a graph that is being exported."""
     return x.is_cpu and not torch.compiler.is_compiling()
+
+
+def chunk_length(tokens: Tensor) -> int:
+    """How many of (B, N, C) tokens to work on at a time."""
+    return CPU_CHUNK if is_eager_cpu(tokens) else tokens.shape[1]
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none") -> Tensor:
@@ -51,5 +58,10 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tenso
 
 def _by_head(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, linear: Callable[..., Tensor]) -> Tensor:
     heads = (t.flatten(0, 1).contiguous() for t in (q * q.shape[-1] ** -0.5, k.mT, v))
-    mixed = [linear(linear(a, b.T, bias).softmax(-1), c.T) for a, b, c in zip(*heads, strict=True)]
-    return torch.stack(mixed).view(q.shape).transpose(1, 2).flatten(2)
+    mixed = v.new_empty(q.transpose(1, 2).shape)
+    for index, (a, b, c) in enumerate(zip(*heads, strict=True)):
+        image, head = divmod(index, q.shape[1])
+        for start in range(0, len(a), CPU_CHUNK):
+            rows = slice(start, start + CPU_CHUNK)
+            mixed[image, rows, head] = linear(linear(a[rows], b.T, bias).softmax(-1), c.T)
+    return mixed.flatten(2)

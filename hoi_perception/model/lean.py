@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from .dense import Int8Linear, PackedLinear, can_pack
 from .eva import Attention, Block, SwiGlu
-from .kernels import attend
+from .kernels import attend, chunk_length
 from .necks import Pyramid
 from .network import HoiDetr
 from .transformer import Layer, SelfAttention
@@ -123,6 +123,9 @@ class AlignedSwiGlu(nn.Module):
         self.bias = nn.Buffer(F.linear(plain.ffn_ln.bias, plain.w3.weight, plain.w3.bias))
 
     def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self._part(part) for part in x.split(chunk_length(x), dim=1)], dim=1)
+
+    def _part(self, x: Tensor) -> Tensor:
         hidden = F.silu(self.w1(x), inplace=True).mul_(self.w2(x))
         exact = hidden.float()
         mean, length = exact.sum(-1, keepdim=True) / self.width, torch.linalg.vector_norm(exact, 2, -1, True)

@@ -1,5 +1,6 @@
 """Necks: from the backbone's one map to several levels, finest first."""
 
+import torch
 from torch import Tensor, nn
 
 from .layers import ChannelNorm
@@ -8,6 +9,10 @@ from .layers import ChannelNorm
 def conv(a: int, b: int, kernel: int, stride: int = 1) -> list[nn.Module]:
     """A convolution, a norm and an activation."""
     return [nn.Conv2d(a, b, kernel, stride, kernel // 2, bias=False), ChannelNorm(b), nn.GELU()]
+
+
+def as_tokens(maps: list[Tensor]) -> Tensor:
+    return torch.cat([level.flatten(2).transpose(1, 2) for level in maps], dim=1).float()
 
 
 class Pyramid(nn.Module):

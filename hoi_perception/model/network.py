@@ -10,7 +10,7 @@ from .dinov2 import Dinov2
 from .eva import Eva
 from .layers import Size
 from .layout import Layout, make_layout
-from .necks import ContextNeck, Pyramid
+from .necks import ContextNeck, Pyramid, as_tokens
 from .query_head import Outputs, QueryHead
 
 
@@ -42,12 +42,16 @@ class HoiDetr(nn.Module):
     def plan(self, sizes: Sequence[Size], padded: Size) -> Plan:
         """Prepare for a batch padded to `padded`, of pictures of these sizes or all of one size."""
         patch, device = self.backbone.patch, self.backbone.pos_embed.device
-        return Plan(
-            self.backbone.constants((padded[0] // patch, padded[1] // patch)),
-            make_layout(self.architecture, self.neck.strides, sizes, padded, device),
-        )
+        layout = make_layout(self.architecture, self.neck.strides, sizes, padded, device)
+        if self.architecture.encoder_layers:
+            code = layout.position_code + self.query_head.transformer.level_embeds[layout.level]
+            layout = layout._replace(position_code=code)
+        return Plan(self.backbone.constants((padded[0] // patch, padded[1] // patch)), layout)
 
     def forward(self, images: Tensor, plan: Plan, every_layer: bool = False) -> Outputs:
         """Take normalised, padded RGB, (B, 3, H, W)."""
-        maps = self.neck(self.backbone(images, *plan.backbone))
-        return self.query_head(maps, plan.layout, every_layer)
+        return self.query_head(self.features(images, plan), plan.layout, every_layer)
+
+    def features(self, images: Tensor, plan: Plan) -> Tensor:
+        """Every level of the neck, as (B, N, C) tokens."""
+        return as_tokens(self.neck(self.backbone(images, *plan.backbone)))

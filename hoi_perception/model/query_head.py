@@ -1,7 +1,6 @@
 """From the neck's maps to classes, boxes and links."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,6 +10,7 @@ from ..graph import Role
 from .architecture import Architecture
 from .deformable import DeformableAttention
 from .interaction import InteractionHead
+from .kernels import chunk_length
 from .layers import mlp
 from .layout import Layout
 from .proposals import (
@@ -37,7 +37,7 @@ class Predictions(NamedTuple):
 
 class Outputs(NamedTuple):
     layers: list[Predictions]  # the last is the result; training asks for the earlier ones too
-    tokens: Predictions  # one proposal for every token
+    tokens: Predictions  # a proposal for each token; without `every_layer`, perhaps only for the selected
     selected: Tensor  # (B, Q), the tokens that became queries, in rank order
 
     @property
@@ -85,15 +85,33 @@ class QueryHead(nn.Module):
         if self.transformer.encoder.layers:
             nn.init.normal_(self.transformer.level_embeds)
 
-    def forward(self, maps: Sequence[Tensor], layout: Layout, every_layer: bool = False) -> Outputs:
-        memory = self.transformer.encode(maps, layout)
+    def forward(self, features: Tensor, layout: Layout, every_layer: bool = False) -> Outputs:
+        memory = self.transformer.encode(features, layout)
+        if self.ranked and not every_layer:
+            return self._decode_best(memory, layout)
         tokens = self.propose(memory, layout)
         selected = self.select(tokens)
         return Outputs(self.decode(memory, tokens, selected, layout, every_layer), tokens, selected)
 
+    def _decode_best(self, memory: Tensor, layout: Layout) -> Outputs:
+        """Ranking needs no boxes, so only the selected tokens are made into proposals."""
+        pieces = (t.split(chunk_length(memory), dim=1) for t in (memory, layout.invalid))
+        logits = torch.cat([self.cls_branches[-1](features) for features in map(self._features, *pieces)], 1)
+        best = self._ranking(logits.float())
+        own = layout._replace(anchors=take(layout.anchors, best), invalid=take(layout.invalid, best))
+        tokens = self.propose(take(memory, best), own)
+        selected = torch.arange(best.shape[1], device=best.device).expand_as(best)
+        return Outputs(self.decode(memory, tokens, selected, layout, every_layer=False), tokens, selected)
+
+    def _features(self, memory: Tensor, invalid: Tensor) -> Tensor:
+        features = self.transformer.enc_output(memory.masked_fill(invalid, 0))
+        return self.transformer.enc_output_norm(features.float())
+
+    def _ranking(self, logits: Tensor) -> Tensor:
+        return logits.amax(-1).topk(min(self.queries, logits.shape[1])).indices
+
     def propose(self, memory: Tensor, layout: Layout) -> Predictions:
-        features = self.transformer.enc_output(memory.masked_fill(layout.invalid, 0))
-        features = self.transformer.enc_output_norm(features.float())
+        features = self._features(memory, layout.invalid)
         deltas = self.reg_branches[-1](features)
         if self.ranked:
             boxes = move_anchors_by_logit(layout.anchors, deltas, layout.invalid)
@@ -102,10 +120,9 @@ class QueryHead(nn.Module):
         return Predictions(self.cls_branches[-1](features).float(), boxes, features)
 
     def select(self, tokens: Predictions) -> Tensor:
-        count = min(self.queries, tokens.logits.shape[1])
         if self.ranked:
-            return tokens.logits.amax(-1).topk(count).indices
-        return distinct_tokens(tokens.logits, tokens.boxes, count)
+            return self._ranking(tokens.logits)
+        return distinct_tokens(tokens.logits, tokens.boxes, min(self.queries, tokens.logits.shape[1]))
 
     def decode(
         self,

@@ -1,6 +1,5 @@
 """The encoder and the decoder."""
 
-from collections.abc import Sequence
 from typing import cast
 
 import torch
@@ -9,12 +8,9 @@ from torch import Tensor, nn
 
 from .architecture import Architecture
 from .deformable import DeformableAttention
-from .kernels import attend, is_eager_cpu
+from .kernels import CPU_CHUNK, attend, is_eager_cpu
 from .layers import FeedForward, mlp, sine_code
 from .layout import Layout
-
-CPU_CHUNK = 1024
-"""Tokens that go through an encoder layer at a time on a CPU, so that their work stays in its cache."""
 
 
 class SelfAttention(nn.Module):
@@ -59,7 +55,12 @@ class EncoderLayer(Layer):
 
         if not is_eager_cpu(x):
             return update(x, position, centres)
-        return torch.cat(list(map(update, *(t.split(CPU_CHUNK, 1) for t in (x, position, centres)))), dim=1)
+        chunks = zip(*(t.split(CPU_CHUNK, dim=1) for t in (x, position, centres)), strict=True)
+        if not torch.is_inference_mode_enabled():
+            return torch.cat([update(*chunk) for chunk in chunks], dim=1)
+        for chunk in chunks:  # Neighbours are read from the table, so the tokens can change in place.
+            chunk[0].copy_(update(*chunk))
+        return x
 
 
 class DecoderLayer(Layer):
@@ -132,9 +133,8 @@ class Transformer(nn.Module):
         )
         self.decoder = Decoder(architecture, levels)
 
-    def encode(self, maps: Sequence[Tensor], layout: Layout) -> Tensor:
-        """Turn the neck's maps into the (B, N, C) memory."""
-        tokens = torch.cat([level.flatten(2).transpose(1, 2) for level in maps], dim=1).float()
+    def encode(self, tokens: Tensor, layout: Layout) -> Tensor:
+        """Turn the neck's tokens into the (B, N, C) memory. Inference may overwrite them."""
         if not self.encoder.layers:
             return tokens
-        return self.encoder(tokens, layout.position_code + self.level_embeds[layout.level], layout)
+        return self.encoder(tokens, layout.position_code, layout)

@@ -1,17 +1,22 @@
 """Times the node from outside, behind a 30 Hz camera."""
 
+import json
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from ament_index_python.packages import get_package_share_directory
 from sensor_msgs.msg import Image
 
+from ..bench.stages import peak_mb
+from ..graph import Rgb
 from ..media.graph_messages import from_time
-from .harness import harness, stand_in_command
+from .harness import harness, node_executable, stand_in_command
 from .messages import MESSAGES, image_message
 
 PERIOD = 1 / 30
+WARM_UP_SECONDS = 5
 
 
 def time_node(size: tuple[int, int], model_seconds: float, frames: int, tuned: bool) -> dict[str, float]:
@@ -48,3 +53,29 @@ def time_node(size: tuple[int, int], model_seconds: float, frames: int, tuned: b
         "max_age_ms": max(ages, default=np.nan),
         "age_goal_ms": 1000 * (model_seconds + PERIOD) + 10,
     }
+
+
+def time_model_node(settings: Mapping[str, str], rgb: Rgb, frames: int) -> dict[str, float]:
+    """The real node, a frame at a time: from an image's publication to its graph's arrival."""
+    message, launched = image_message(rgb, MESSAGES.header(0, "camera")), time.monotonic()
+    parameters = [part for name, value in settings.items() for part in ("-p", f"{name}:={json.dumps(value)}")]
+    with harness([node_executable()], *parameters, "--log-level", "error") as rig:
+        images = rig.node.create_publisher(Image, "image", 10)
+
+        def round_trip() -> float:
+            message.header.stamp = MESSAGES.time(sent := time.time_ns())
+            rig.answers.clear()
+            images.publish(message)
+            rig.expect("answer", lambda: rig.answers)
+            return (rig.answers[0][0] - sent) / 1e6
+
+        rig.expect(
+            "subscribe",
+            lambda: images.get_subscription_count() and rig.node.count_publishers("hoi_perception/graph"),
+        )
+        round_trip()
+        ready = time.monotonic()
+        while time.monotonic() < ready + WARM_UP_SECONDS:  # Its first graphs come through PyTorch.
+            round_trip()
+        taken = float(np.median([round_trip() for _ in range(frames)]))
+        return {"start_s": ready - launched, "ms": taken, "peak_mb": peak_mb(rig.process.pid)}

@@ -9,6 +9,7 @@ from hoi_perception.detection.preprocess import normalise
 from hoi_perception.errors import HoiError
 from hoi_perception.graph import Role
 from hoi_perception.model import Architecture, EvaShape, HoiDetr, Outputs, Predictions
+from hoi_perception.model.layers import Size
 
 from .auxiliary import Atss, RegionHead, RegionProposer
 from .auxiliary.parts import group_norm
@@ -44,8 +45,7 @@ class Trainee(HoiDetr):
         images = torch.cat([normalise(picture[None], batch.padded) for picture in batch.pictures])
         with torch.autocast(images.device.type, enabled=False):
             plan = self.plan([target.size for target in targets], batch.padded)
-        maps = self.neck(self.backbone(images, *plan.backbone))
-        memory = head.transformer.encode(maps, plan.layout)
+        memory = head.transformer.encode(self.features(images, plan), plan.layout)
         tokens = head.propose(memory, plan.layout)
         _check_finite(tokens)
         selected, losses, sets = head.select(tokens), Losses(), dict[str, QuerySet]()
@@ -54,7 +54,7 @@ class Trainee(HoiDetr):
             groups = max(1, weights.denoising // max(batch.totals.most_boxes, 1))
             sets["dn"] = denoising_queries(targets, groups, head.get_submodule("label_embedding"))
         if weights.auxiliary:
-            losses, positives = self._auxiliary(memory, maps, batch)
+            losses, positives = self._auxiliary(memory, plan.layout.grids, batch)
             for index, found in enumerate(positives if weights.auxiliary_queries else ()):
                 sets[f"aux{index}"] = self._as_queries(found, index, batch)
 
@@ -72,11 +72,11 @@ class Trainee(HoiDetr):
         return losses
 
     def _auxiliary(
-        self, memory: Tensor, maps: Sequence[Tensor], batch: Pass
+        self, memory: Tensor, grids: Sequence[Size], batch: Pass
     ) -> tuple[Losses, list[list[Positives]]]:
         """The heads read the encoder's five levels, and a sixth made from the last."""
-        parts = memory.split([level.shape[2] * level.shape[3] for level in maps], dim=1)
-        levels = [part.mT.unflatten(2, level.shape[2:]) for part, level in zip(parts, maps, strict=True)]
+        parts = memory.split([height * width for height, width in grids], dim=1)
+        levels = [part.mT.unflatten(2, grid) for part, grid in zip(parts, grids, strict=True)]
         levels.append(self.query_head.get_submodule("downsample")(levels[-1]))
         given = batch.targets, batch.totals
         rpn, proposals = self.rpn_head(levels, *given)

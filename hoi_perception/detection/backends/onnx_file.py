@@ -22,7 +22,7 @@ from .predictor import Predictor
 
 FORMAT_VERSION = 1
 OPSET = 18
-INPUT, LEVEL = "picture", "neck_level_"
+INPUT, FEATURES = "picture", "features"
 LINKED_QUERIES = 64
 
 
@@ -40,15 +40,22 @@ class Graph(nn.Module):
         self.predictor, self.links = predictor, links
 
     def forward(self, picture: Tensor) -> tuple[Tensor, ...]:
-        maps = self.predictor.maps(picture)
-        scores, boxes, descriptors = self.predictor.answer(maps)
+        features = self.predictor.features(picture)
+        scores, boxes, descriptors = self.predictor.answer(features)
         if not self.links:
-            return scores, boxes, descriptors, *maps
+            return scores, boxes, descriptors, features
         count = min(LINKED_QUERIES, scores.shape[1])
         best = scores[0].amax(-1).topk(count).indices
         ends = torch.broadcast_tensors(descriptors[0, best, None], descriptors[0, None, best])
         logits = self.predictor.network.query_head.interaction_head(*(end.flatten(0, 1) for end in ends))
-        return scores, boxes, descriptors, best[None], logits.softmax(-1)[:, 1].view(1, count, count), *maps
+        return (
+            scores,
+            boxes,
+            descriptors,
+            best[None],
+            logits.softmax(-1)[:, 1].view(1, count, count),
+            features,
+        )
 
 
 def write_onnx(
@@ -58,7 +65,6 @@ def write_onnx(
     network = load_network(source)
     make_lean(network, torch.float16 if precision == "fp16" else torch.float32, precision == "int8")
     names = [*Answer._fields, *(("link_queries", "links") if links else ())]
-    levels = [f"{LEVEL}{index}" for index in range(len(network.neck.strides))]
     for talker in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(talker).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
@@ -67,13 +73,13 @@ def write_onnx(
             Graph(Predictor(network, size), links).eval(),
             (torch.zeros(1, *size, 3, dtype=torch.uint8),),
             input_names=[INPUT],
-            output_names=names + levels,
+            output_names=[*names, FEATURES],
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    del program.model.graph.outputs[len(names) :]  # The levels keep their names, for OpenVINO to cut at.
+    del program.model.graph.outputs[-1]  # It keeps its name, for OpenVINO to cut at.
     for node in program.model.graph:
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     tuning = read_weights(source).tuning

@@ -7,7 +7,7 @@ import torch
 
 from ..hardware import float_type
 from .engine import Answer, Engine, Pictures, Way
-from .onnx_file import LEVEL
+from .onnx_file import FEATURES
 
 # Its converter, which we do not need, reports each import to its makers. The rest loads without it.
 _blocked = sys.modules.setdefault("openvino.tools.ovc", None) is None  # type: ignore[arg-type]
@@ -25,15 +25,14 @@ class OpenVinoEngine(Engine):
         core = ov.Core()
         whole = core.read_model(path)
         named = {name: port for op in whole.get_ops() for port in op.outputs() for name in port.get_names()}
-        levels = [named[name] for name in sorted(named) if name.startswith(LEVEL)]
-        inlets = [ops.parameter(level.get_partial_shape(), level.get_element_type()) for level in levels]
-        for level, inlet in zip(levels, inlets, strict=True):
-            for reader in level.get_target_inputs():
-                reader.replace_source_output(inlet.output(0))
+        features = named[FEATURES]
+        inlet = ops.parameter(features.get_partial_shape(), features.get_element_type())
+        for reader in features.get_target_inputs():
+            reader.replace_source_output(inlet.output(0))
         reduced = float_type(way.precision, torch.device("cpu")) == torch.bfloat16
         parts = (
-            (ov.Model(levels, whole.get_parameters()), "bf16" if reduced else "f32"),
-            (ov.Model([named[name] for name in Answer._fields], inlets), "f32"),
+            (ov.Model([features], whole.get_parameters()), "bf16" if reduced else "f32"),
+            (ov.Model([named[name] for name in Answer._fields], [inlet]), "f32"),
         )
         settings = {
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
@@ -51,7 +50,7 @@ class OpenVinoEngine(Engine):
     def __call__(self, pictures: Pictures) -> list[Answer]:
         found = []
         for picture in pictures:
-            levels = self._features.infer([picture[None]], share_outputs=True).to_tuple()
-            parts = self._head.infer(list(levels), share_inputs=True).to_tuple()
+            features = self._features.infer([picture[None]], share_outputs=True)[0]
+            parts = self._head.infer([features], share_inputs=True).to_tuple()
             found.append(Answer(*(part[0] for part in parts)))
         return found

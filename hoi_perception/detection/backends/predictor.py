@@ -1,6 +1,5 @@
 """The network from pixels to queries: the part that is run, compiled or exported."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -43,12 +42,11 @@ class Predictor(nn.Module):
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
         """Take uint8 (B, h, w, 3). Give the parts of an `Answer`, for each picture."""
-        return self.answer(self.maps(pictures))
+        return self.answer(self.features(pictures))
 
-    def maps(self, pictures: Tensor) -> list[Tensor]:
-        images = normalise(pictures, self.padded, self.statistics)
-        return self.network.neck(self.network.backbone(images, *self.plan.backbone))
+    def features(self, pictures: Tensor) -> Tensor:
+        return self.network.features(normalise(pictures, self.padded, self.statistics), self.plan)
 
-    def answer(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        found = self.network.query_head(maps, self.plan.layout).layers[-1]
+    def answer(self, features: Tensor) -> tuple[Tensor, ...]:
+        found = self.network.query_head(features, self.plan.layout).layers[-1]
         return found.logits.sigmoid(), found.boxes, found.descriptors

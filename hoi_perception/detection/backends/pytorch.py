@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ...model import HoiDetr
-from ..allocator import keep_freed_memory, release_memory
+from ...model.necks import Pyramid
+from ..allocator import keep_freed_memory, release_memory, trim_heap
 from .cuda_graphs import CudaGraphs
 from .engine import Answer, Engine, Pictures, Way
 from .predictor import Predictor, lean_network
@@ -35,6 +36,10 @@ class TorchEngine(Engine):
         release_memory()
         if device.type == "cpu":
             keep_freed_memory()
+            if isinstance(self.network.neck, Pyramid):
+                # The holes that one stage leaves in the heap are too small for the next stage's tensors.
+                self.network.neck.register_forward_pre_hook(trim_heap)
+                self.network.neck.register_forward_hook(trim_heap)
 
     def __call__(self, pictures: Pictures) -> list[Answer]:
         with torch.inference_mode(), without_tf32():

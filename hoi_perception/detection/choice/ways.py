@@ -64,7 +64,7 @@ def obstacle(way: Way, device: torch.device) -> str | None:
         first = "pip uninstall onnxruntime; " if on_gpu else ""
         extra = "onnx-gpu" if on_gpu else offer.extra
         remedy = f"in the checkout, run: {first}pip install '.[{extra}]'"
-        return f"backend {way.backend} on {device} needs an extra; {remedy}"
+        return f"backend {way.backend} on {device} needs an extra; {remedy}" + on_gpu * "; or use device cpu"
     return None
 
 
