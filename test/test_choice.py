@@ -206,7 +206,7 @@ def test_closing_ends_the_trial_and_a_failed_back_end_that_was_asked_for_is_an_e
     monkeypatch.setattr(judge, "build", fail)
     field = detector.engine._field
     judge.try_ways(Job(field, SIZE, field.ways, []))
-    with pytest.raises(HoiError, match="onnx in fp32 was asked for, but .*no compiler"):
+    with pytest.raises(HoiError, match=r"onnx in fp32 was asked for, but .*no compiler"):
         detector.detect(cup_frames[0].rgb)
 
 
