@@ -16,8 +16,19 @@ from .download import download
 from .export import export
 from .plugins import plugins
 from .smooth import smooth
+from .web import web
 
 GROUPS = {"evaluate": "Score a model or its predictions.", "data": "Tools for datasets."}
+EXTRAS = {
+    "train": "train",
+    "ablate": "train",
+    "web": "web",
+    "review": "data",
+    "clips": "data",
+    "resplit": "resplit",
+    "balance": "resplit",
+}
+"""What each command needs installed, where that is not `evaluate`."""
 
 
 def _group(text: str) -> typer.Typer:
@@ -32,7 +43,7 @@ def _group(text: str) -> typer.Typer:
 
 def make_app() -> typer.Typer:
     app, groups = _group("Hands, what they hold, and what held tools act on."), {}
-    for command in (detect, smooth, download, export, demo, bench, doctor):
+    for command in (detect, smooth, download, export, demo, web, bench, doctor):
         app.command()(command)
     for name, text in GROUPS.items():
         groups[name] = _group(text)
@@ -55,7 +66,8 @@ def main() -> None:
     except HoiError as error:
         sys.exit(printable(f"hoi: error: {error}"))
     except ModuleNotFoundError as error:
-        extra = "train" if sys.argv[1:2] in (["train"], ["ablate"]) else "evaluate"
+        command = sys.argv[2:3] if sys.argv[1:2] == ["data"] else sys.argv[1:2]
+        extra = EXTRAS.get("".join(command), "evaluate")
         sys.exit(f"hoi: error: this needs '{error.name}'; in the checkout, run: pip install '.[{extra}]'")
     except OSError as error:
         sys.exit(f"hoi: error: {f'{error.filename}: ' if error.filename else ''}{first_line(error)}")

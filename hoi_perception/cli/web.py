@@ -1,0 +1,26 @@
+"""`hoi web`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from ..settings import AUTO, HELP, Precision
+from ..web.options import LOOPBACK, Host, Port
+
+
+def web(
+    model: Annotated[str, Option(help=HELP["model"])] = AUTO,
+    device: Annotated[str, Option(help=HELP["device"])] = AUTO,
+    precision: Annotated[Precision, Option(help=HELP["precision"])] = AUTO,
+    host: Host = LOOPBACK,
+    port: Port = 8080,
+) -> None:
+    """Serve a page that tries the model on an uploaded picture or short video."""
+    from ..web.serving import Site
+
+    site = Site(host, port)
+
+    from ..detection import Detector
+    from ..web.demo import PAGE, Demo
+
+    site.serve(PAGE, Demo(Detector.load(model, device=device, precision=precision)).routes())
