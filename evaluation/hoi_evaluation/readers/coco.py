@@ -29,6 +29,10 @@ class Annotation(Record):
     track_id: int | None = None
     attributes: dict[str, Any] | None = None
 
+    @property
+    def is_ignored(self) -> bool:
+        return bool(self.iscrowd or self.ignore)
+
 
 class Category(Record):
     id: int
@@ -41,7 +45,7 @@ class _Info(Record):
     image_root: str = "."
 
 
-class _File(Record):
+class CocoFile(Record):
     categories: list[Category]
     images: list[Image]
     annotations: list[Annotation]
@@ -50,7 +54,7 @@ class _File(Record):
 
 def read_coco(source: Source) -> Dataset:
     """Categories are found by name, and others are left out."""
-    file = source.json.read(_File, "a COCO label file")
+    file = source.json.read(CocoFile, "a COCO label file")
     info = file.info if isinstance(file.info, _Info) else _Info()
     if info.format_version > FORMAT_VERSION:
         raise HoiError(f"{source.path}: format version {info.format_version} needs a newer hoi_perception")
@@ -81,7 +85,7 @@ def read_coco(source: Source) -> Dataset:
                 raise HoiError(f"{source.path}: annotation {annotation.id} has a negative width or height")
             if (role := roles[annotation.category_id]) is None:
                 source.omissions.add("labels of other categories, left out", names[annotation.category_id])
-            elif annotation.iscrowd or annotation.ignore:
+            elif annotation.is_ignored:
                 ignored.append(Region(role, corners(*annotation.bbox)))
             else:
                 kept.append((annotation, role))
@@ -148,7 +152,7 @@ def _links(
     index = {as_id(annotation.id): position for position, (annotation, _) in enumerate(kept)}
     links = set()
     for position, (annotation, _) in enumerate(kept):
-        for other in _linked_ids(source, annotation, annotations):
+        for other in linked_ids(source, annotation, annotations):
             if other not in ids:
                 raise HoiError(
                     f"{source.path}: annotation {annotation.id} links to {other}, not in its image"
@@ -163,7 +167,7 @@ def _links(
     return tuple([Link(*link) for link in sorted(links)])
 
 
-def _linked_ids(source: Source, annotation: Annotation, beside: list[Annotation]) -> set[int | str]:
+def linked_ids(source: Source, annotation: Annotation, beside: list[Annotation]) -> set[int | str]:
     if not annotation.attributes or "touches" not in annotation.attributes:
         own = [] if annotation.interaction is None else [annotation.interaction]
         return set(map(as_id, [*own, *(annotation.interacts_with or ())])) - {-1}

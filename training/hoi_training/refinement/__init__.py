@@ -1,0 +1,1 @@
+"""Merging the boxes that two-handed labelling gives one object twice: the paper's appendix B."""

@@ -1,0 +1,28 @@
+"""The question that settles a pair: the paper's Figure 14."""
+
+from collections.abc import Iterator
+
+from hoi_evaluation.readers import Source, read_datasets
+
+from ..review.questions import CYAN, ORANGE, Choice, Item, Mark, Panel, Picture, Question, Request
+from .pairs import DIFFERENT, SAME, find_candidates, pair_key, settle
+
+
+def _items(request: Request) -> Iterator[Item]:
+    dataset = read_datasets([Source(path, request.format, request.images) for path in request.truth])
+    for image, pairs in find_candidates(dataset.images):
+        for pair in settle(pairs, {}, request.split).open:
+            first, second = (image.truth.entities[index] for index in pair[:2])
+            marks = Mark(first.box, ORANGE), Mark(second.box, CYAN, dashed=True)
+            picture = Picture(image.root, image.name, marks, (image.truth.width, image.truth.height))
+            yield Item(pair_key(image, pair), [Panel([picture])], image.name)
+
+
+SAME_OBJECT = Question(
+    "same-object",
+    "Do the orange and the cyan box show the same object?",
+    "A part and its whole, such as a door and its fridge, are the same. So is an object that one box shows"
+    " partly hidden. Two things that touch or look alike are different.",
+    _items,
+    [Choice("y", SAME, "Same object"), Choice("n", DIFFERENT, "Different objects")],
+)

@@ -1,0 +1,64 @@
+"""`hoi data review`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from hoi_evaluation.cli import options as o
+from hoi_perception.cli.plugins import plugins
+from hoi_perception.errors import HoiError
+from hoi_perception.files import check_outputs
+from hoi_perception.settings import check_range
+from hoi_perception.web.options import LOOPBACK, Host, Port
+
+
+def review(
+    name: Annotated[
+        str,
+        Argument(metavar="QUESTION", help="same-object, single-object, propagation, or one that is added."),
+    ],
+    truth: o.Truth,
+    out: Annotated[Path, Option(help="The .db file of answers. One that exists is carried on.")],
+    images: o.Images = None,
+    format_name: o.Format = "",
+    split: Annotated[
+        Literal["train", "val"], Option(help="For same-object: train leaves out what merges by itself.")
+    ] = "val",
+    sample: Annotated[
+        int | None, Option(help="Ask about this many items, at random.", show_default="180 for propagation")
+    ] = None,
+    seed: Annotated[int, Option(help="For the sample.")] = 0,
+    host: Host = LOOPBACK,
+    port: Port = 8081,
+) -> None:
+    """Serve a page on which people answer one question by keyboard."""
+    from hoi_perception.web.serving import Site
+
+    from ..sampling import draw
+    from .answers import Desk
+    from .questions import Question, Request
+    from .server import PAGE, review_routes
+
+    known = plugins("questions")
+    if name.lower() not in known:
+        raise HoiError(f"unknown question '{name}': use {', '.join(sorted(known))}")
+    question: Question = known[name.lower()].load()
+    check_range("sample", sample, 1, 1e9)
+    check_outputs([out], truth, [".db"])
+    site = Site(host, port)
+
+    items = {
+        item.key: item for item in question.items(Request(truth, images, format_name, split, sample, seed))
+    }
+    items = {key: items[key] for key in draw(items, sample or question.sample, seed)}
+    if not items:
+        print("There is nothing to ask about.")
+        return
+    for item in items.values():
+        for panel in item.panels:
+            panel.frames[0].file()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    desk = Desk(out, question, items)
+    print(f"{len(items):,} items. Answers go to {out}.")
+    site.serve(PAGE, review_routes(question, items, desk))
