@@ -15,23 +15,25 @@ SAM2 = "facebook/sam2.1-hiera-tiny"
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 
 
-class Sam2Segmenter:
-    """Gives each box's mask. A pixel goes to one box at most."""
+class Sam2:
+    """Loads the network for pictures, or the one for videos, and gives it its input."""
+
+    NETWORK = "Sam2Model"  # its name in transformers
 
     def __init__(self, model: str, device: str) -> None:
         """`model` is `sam2`, which is downloaded on first use, or a folder that transformers saved."""
         try:
-            from transformers import Sam2Model
+            import transformers
             from transformers.utils import logging
         except ImportError as error:
             raise HoiError("the segmenter needs an extra: pip install 'hoi_perception[segment]'") from error
         self._device = choose_device(device)
         self._in_bf16 = choose_precision("auto", self._device, True) == "bf16"
-        logging.set_verbosity_error()  # The weights include a video tracker, which is not used.
+        logging.set_verbosity_error()  # The weights include a video tracker, which pictures do not use.
         logging.disable_progress_bar()
         bundled = model.lower() == "sam2"
         try:
-            network, report = Sam2Model.from_pretrained(
+            network, report = getattr(transformers, self.NETWORK).from_pretrained(
                 SAM2 if bundled else model, local_files_only=not bundled, output_loading_info=True
             )
         except (OSError, ValueError, RuntimeError) as error:
@@ -42,18 +44,28 @@ class Sam2Segmenter:
             )
         self._network = network.to(self._device).eval()
 
-    @torch.inference_mode()
-    def __call__(self, rgb: Rgb, boxes: Sequence[Box]) -> NDArray[np.bool_]:
+    def _inputs(self, rgb: Rgb, boxes: Sequence[Box]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The square picture, (1, 3, side, side), and the boxes in its pixels, (1, N, 4)."""
         height, width = rgb.shape[:2]
         side = self._network.config.prompt_encoder_config.image_size
         shrink = cv2.INTER_AREA if min(height, width) > side else cv2.INTER_LINEAR
         pixels = (cv2.resize(rgb, (side, side), interpolation=shrink) / np.float32(255) - MEAN) / DEVIATION
         prompts = torch.tensor([boxes], dtype=torch.float32) * torch.tensor([side / width, side / height] * 2)
+        return torch.from_numpy(pixels).to(self._device).permute(2, 0, 1)[None], prompts.to(self._device)
+
+    def _logits(self, rgb: Rgb, **inputs: object) -> torch.Tensor:
+        """Each object's, at the picture's size: (N, height, width)."""
         with torch.autocast(self._device.type, torch.bfloat16, self._in_bf16):
-            logits = self._network(
-                pixel_values=torch.from_numpy(pixels).to(self._device).permute(2, 0, 1)[None],
-                input_boxes=prompts.to(self._device),
-                multimask_output=False,
-            ).pred_masks[0]
-        logits = torch.nn.functional.interpolate(logits.float(), (height, width), mode="bilinear")[:, 0]
+            logits = self._network(**inputs).pred_masks
+        logits = logits.float().reshape(-1, 1, *logits.shape[-2:])
+        return torch.nn.functional.interpolate(logits, rgb.shape[:2], mode="bilinear")[:, 0]
+
+
+class Sam2Segmenter(Sam2):
+    """Gives each box's mask. A pixel goes to one box at most."""
+
+    @torch.inference_mode()
+    def __call__(self, rgb: Rgb, boxes: Sequence[Box]) -> NDArray[np.bool_]:
+        pixels, prompts = self._inputs(rgb, boxes)
+        logits = self._logits(rgb, pixel_values=pixels, input_boxes=prompts, multimask_output=False)
         return ((logits > 0) & (logits == logits.amax(0))).cpu().numpy()
