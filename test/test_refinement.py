@@ -157,13 +157,13 @@ def test_the_right_answers_restore_real_graphs(tmp_path, split):
         (folder / "in.json").write_text(json.dumps(planted))
         names = {image["id"]: image["file_name"] for image in planted["images"]}
         origins = {
-            (names[a["image_id"]], a["category_id"], *a["bbox"][:2]): origin[a["id"]]
+            (names[a["image_id"]], a["category_id"], tuple(a["bbox"][:2])): origin[a["id"]]
             for a in planted["annotations"]
         }
         desk = Desk(folder / "answers.db", SAME_OBJECT, [])
         for item in SAME_OBJECT.items(Request([folder / "in.json"], split=split)):
             picture, category = item.panels[0].frames[0], 2 if "secondobject" in item.key else 1
-            a, b = (origins[picture.name, category, *mark.box[:2]] for mark in picture.marks)
+            a, b = (origins[picture.name, category, mark.box[:2]] for mark in picture.marks)
             desk.answer("script", item.key, "same" if a == b else "different")
 
         out = refined(folder, planted, split)

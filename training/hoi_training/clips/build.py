@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tqdm import tqdm
+
 from hoi_evaluation.labels import Omissions
 from hoi_evaluation.readers.source import picture_size
 from hoi_perception.errors import HoiError
@@ -129,7 +131,7 @@ class Builder:
             name = job.windows[0].window.name
             raise HoiError(f"{name}: its box {list(job.prompt.box)} lies outside the {width}x{height} frame")
         box = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
-        mask = read_image(job.prompt.mask).any(axis=2) if job.prompt.mask else None
+        mask = read_image(job.prompt.mask).max(axis=2) > 0 if job.prompt.mask else None
         if mask is not None and not mask.any():
             self.omissions.add("empty masks, so their boxes are used", job.prompt.mask)
             mask = None
@@ -138,10 +140,11 @@ class Builder:
 
         needed = [index for placed in job.windows for index in placed.contact]
         boxes: dict[int, Box | None] = {}
-        for run in (range(job.origin, max(needed) + 1), range(job.origin, min(needed) - 1, -1)):
-            if any(index not in boxes for index in set(run) & set(needed)):
-                masks = self._propagator.follow((read_image(pictures[index]) for index in run), box, mask)
-                boxes |= zip(run, map(box_around, masks), strict=True)
+        runs = range(job.origin, max(needed) + 1), range(job.origin, min(needed) - 1, -1)
+        for run in [run for run in runs if len(run) > 1] or runs[:1]:
+            frames = tqdm(run, unit="frame", leave=False, disable=None)
+            masks = self._propagator.follow((read_image(pictures[index]) for index in frames), box, mask)
+            boxes |= zip(run, map(box_around, masks), strict=True)
         return boxes
 
 

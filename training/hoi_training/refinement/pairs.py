@@ -94,7 +94,7 @@ def settle(
 
 def survivors(image: LabelledImage, groups: Iterable[Sequence[int]], seed: int) -> dict[int, int]:
     """For each box that goes, the one that stays. That is drawn at random, as in the paper."""
-    kept = {}
+    kept: dict[int, int] = {}
     for group in groups:
         chosen = min(group, key=lambda index: digest(seed, box_key(image, index)))
         kept |= {index: chosen for index in group if index != chosen}
