@@ -99,6 +99,19 @@ def test_the_official_layout_and_all_other_fields_are_kept(tmp_path):
     assert (out["info"]["credit"], out["licenses"], out["images"]) == ("theirs", ["x"], content["images"])
 
 
+def test_joined_files_keep_links_and_categories_that_the_model_lacks(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        content = labels((0, 0, [1]), (1, 0, [3]), (1, 1, [4]), (1, 300, []), (3, 0, []))
+        (tmp_path / name / "annotations.json").write_text(json.dumps(content))
+    refine([tmp_path], "train", tmp_path / "out.json")
+    out = json.loads((tmp_path / "out.json").read_text())
+    found = {a["id"]: (a["image_id"], a["category_id"]) for a in out["annotations"]}
+    links = sorted((found[a], found[b]) for a, b in links_of(out))
+    assert links == [((n, a), (n, b)) for n in (1, 2) for a, b in [(1, 2), (2, 2), (2, 4)]]
+    assert [image["file_name"] for image in out["images"]] == ["a/CC_1.jpg", "b/CC_1.jpg"]
+
+
 @given(st.data(), st.sampled_from(["train", "val"]))
 def test_no_link_is_lost_or_left_dangling(tmp_path_factory, data, split):
     boxes = data.draw(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 40)), min_size=2, max_size=9))

@@ -8,7 +8,8 @@ const player = new Player((index) => {
   const { width, height, detections, hf, fs } = upload.frames[index];
   const marks = detections.map(({ box, score, class_id, id, observed }) => {
     const { name, colour } = settings.roles[class_id];
-    return { box, colour, dashed: observed === false, label: `${name} ${id ?? ""} ${score.toFixed(2)}` };
+    const label = `${id === undefined ? name : `${name} ${id}`} (${score.toFixed(2)})`;
+    return { box, colour, label, dashed: observed === false };
   });
   const links = [...hf, ...fs].map(({ a, b }) => [detections[a].box, detections[b].box]);
   drawScene(byId("canvas"), upload.pictures[index], [width, height], marks, links);

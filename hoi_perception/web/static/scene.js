@@ -62,9 +62,9 @@ export class Player {
     byId("play").onclick = () => this.play(!this.timer);
     byId("position").oninput = (event) => this.stopAt(Number(event.target.value));
     addEventListener("keydown", (event) => {
-      if (this.length < 2 || event.target.type === "range") return;
+      if (this.length < 2) return;
       const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (step) this.stopAt(this.index + step);
+      if (step && event.target.type !== "range") this.stopAt(this.index + step);
       else if (event.key === " ") this.play(!this.timer);
       else return;
       event.preventDefault();

@@ -12,7 +12,7 @@ from .movements import Movement, Prompt
 
 CORNERS = "x1", "y1", "x2", "y2"
 NEEDED = "start", "end", *CORNERS
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)")
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d\d?)?")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
 
 

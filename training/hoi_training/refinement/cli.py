@@ -25,7 +25,6 @@ def refine(
     format_name: o.Format = "",
 ) -> None:
     """Merge the boxes that show one object twice, and remap their links."""
-    from hoi_evaluation.coco_writer import write_coco
     from hoi_evaluation.json_files import without_collection
     from hoi_evaluation.labels import Omissions
     from hoi_evaluation.readers import Source, read_dataset, read_datasets
@@ -34,6 +33,7 @@ def refine(
     from ..charts import percent_curve
     from ..review.answers import read_verdicts
     from .document import CocoDocument
+    from .joining import write_joined
     from .question import SAME_OBJECT
     from .refine import rate_table, refine_labels
 
@@ -44,10 +44,9 @@ def refine(
     with atomic_path(out) as draft:
         source = Source(dataset.files[0])
         if dataset.format != "coco" or len(dataset.files) > 1:
-            write_coco(draft, draft, dataset.images)
-            source = Source(draft)
-            dataset = read_dataset(source)
-            print_notes(omissions.lines())
+            print_notes([] if dataset.format == "coco" else omissions.lines())
+            write_joined(draft, dataset)
+            dataset = read_dataset(source := Source(draft))
         with without_collection():
             document = CocoDocument(source, dataset)
             record = refine_labels(dataset, document, verdicts, split, seed)
