@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -18,6 +20,8 @@ from hoi_perception.media.images import write_image
 from hoi_perception.media.video import video_writer
 from hoi_perception.web.uploads import MAX_BYTES, MAX_FRAMES, Upload
 
+WAY = {"backend": "torch", "precision": "fp32"}
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, cup_frames):
@@ -31,7 +35,7 @@ def folder(tmp_path_factory, cup_frames):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    with Server(folder, "web", "--model=lite") as server:
+    with Server(folder, "web", "--model=lite", "--backend=torch") as server:
         yield server
 
 
@@ -74,12 +78,12 @@ def test_a_visitor_uploads_moves_the_threshold_and_downloads(server, folder):
 
 @pytest.mark.parametrize(("name", "key"), [("<b>cup.png", "images"), ("cup.mp4", "frames")])
 def test_a_threshold_gives_what_hoi_detect_does_with_no_second_run(folder, tmp_path, monkeypatch, name, key):
-    detector = Detector.load("lite")
+    detector = Detector.load("lite", **WAY)
     upload = Upload(detector, folder / name, name)
     list(upload.run())
     monkeypatch.setattr(detector, "queries", None)
     for threshold in (0.05, 0.4):
-        detect(folder / name, [tmp_path / "out.json"], model="lite", score_threshold=threshold)
+        detect(folder / name, [tmp_path / "out.json"], model="lite", score_threshold=threshold, **WAY)
         theirs, ours = (
             json.loads((tmp_path / "out.json").read_text()),
             json.loads(upload.predictions(threshold)),
@@ -111,3 +115,10 @@ def test_what_is_too_large_or_no_video_is_refused_by_name(server, folder):
     connection.request("POST", "/uploads", headers={"Content-Length": MAX_BYTES + 1})
     assert b"256 MB" in connection.getresponse().read()
     assert requests.get(f"{server.url}/uploads/unknown/predictions").status_code == 404
+
+
+def test_help_imports_neither_the_server_nor_pytorch():
+    command = [sys.executable, "-X", "importtime", "-m", "hoi_perception.cli", "data", "--help"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert "review" in run.stdout
+    assert not {"aiohttp", "torch", "cv2"} & set(run.stderr.split())

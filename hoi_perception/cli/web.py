@@ -4,13 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-from ..settings import AUTO, HELP, Precision
+from ..settings import AUTO, HELP, Backend, Precision
 from ..web.options import LOOPBACK, Host, Port
 
 
 def web(
     model: Annotated[str, Option(help=HELP["model"])] = AUTO,
     device: Annotated[str, Option(help=HELP["device"])] = AUTO,
+    backend: Annotated[Backend, Option(help=HELP["backend"])] = AUTO,
     precision: Annotated[Precision, Option(help=HELP["precision"])] = AUTO,
     host: Host = LOOPBACK,
     port: Port = 8080,
@@ -23,4 +24,5 @@ def web(
     from ..detection import Detector
     from ..web.demo import PAGE, Demo
 
-    site.serve(PAGE, Demo(Detector.load(model, device=device, precision=precision)).routes())
+    detector = Detector.load(model, device=device, backend=backend, precision=precision)
+    site.serve(PAGE, Demo(detector).routes())

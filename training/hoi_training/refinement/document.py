@@ -14,14 +14,12 @@ from hoi_evaluation.readers.source import Source
 from hoi_perception.errors import HoiError
 from hoi_perception.graph import LINK_KINDS
 
-Links = list[tuple[int, int]]
-
 
 class Sheet(NamedTuple):
     """One image's annotations, of every category. Its graph's entities come first, in their order."""
 
     annotations: list[Annotation]
-    links: Links  # between places in `annotations`, from the hand or tool
+    links: list[tuple[int, int]]  # between places in `annotations`, from the hand or tool
 
 
 class CocoDocument:
@@ -32,7 +30,7 @@ class CocoDocument:
         self._own = {
             as_id(i.id): own for i, own in by_image(source, self._file.images, self._file.annotations)
         }
-        self._edits: dict[int, dict[str, Any]] = {}
+        self._edits: dict[int, dict[str, Any]] = {}  # by id() of the annotation, as is `_ids`
         # The official loader looks links up across images, so it needs whole numbers that do not repeat.
         ids = [as_id(annotation.id) for annotation in self._file.annotations]
         usable = len(set(ids)) == len(ids) and all(isinstance(each, int) and each >= 0 for each in ids)
@@ -44,15 +42,14 @@ class CocoDocument:
         places = {as_id(annotation.id): place for place, annotation in enumerate(own)}
         links = []
         for place, annotation in enumerate(own):
-            for other in sorted(linked_ids(self._source, annotation, own), key=str):
-                if other not in places:
+            role, official = roles[annotation.category_id], as_id(annotation.interaction)
+            linked = linked_ids(self._source, annotation, own)
+            for other in sorted(linked, key=lambda each: (each != official, str(each))):
+                if (end := places.get(other)) is None:
                     where = f"{self._source.path}: annotation {annotation.id}"
                     raise HoiError(f"{where} links to {other}, not in its image")
-                backwards = (
-                    roles[own[places[other]].category_id],
-                    roles[annotation.category_id],
-                ) in LINK_KINDS
-                links.append((places[other], place) if backwards else (place, places[other]))
+                backwards = (roles[own[end].category_id], role) in LINK_KINDS
+                links.append((end, place) if backwards else (place, end))
         return Sheet(own, links)
 
     def keep(self, sheet: Sheet, replaced: Mapping[int, int]) -> None:
