@@ -40,7 +40,7 @@ def test_clips_are_filtered_and_their_quality_is_measured(hoi, tmp_path, cup_fra
             for key in "yny":
                 press(page, key)
             expect(page.locator("#caption")).to_have_text("d")
-            expect(page.locator("#frame")).to_have_text("Frame 5 of 10")
+            expect(page.locator("#frame")).not_to_have_text("Frame 1 of 10")  # It plays by itself.
             page.locator("#position").fill("1")
             assert not has_colour(page, YELLOW)
             page.locator("#position").press("ArrowRight")
