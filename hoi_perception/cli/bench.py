@@ -19,7 +19,11 @@ SIZES = ("640x480", "1280x720", "1920x1080")
 
 def bench(
     parts: Annotated[
-        list[str] | None, Argument(help="model, pipeline, geometry, node or evaluation.", show_default="all")
+        list[str] | None,
+        Argument(
+            help="model, pipeline, geometry, node, evaluation, refinement, hico or resplit.",
+            show_default="all",
+        ),
     ] = None,
     model: Annotated[
         list[str] | None, Option(help="A model to time. May be repeated.", show_default="lite and official")

@@ -74,10 +74,6 @@ def describe(device: torch.device) -> str:
     )
 
 
-def choose_precision(name: str, device: torch.device, trained_in_bf16: bool) -> str:
-    return "bf16" if trained_in_bf16 and has_fast_bf16(device) else "fp32"
-
-
 def float_type(precision: str, device: torch.device) -> torch.dtype:
     """Under int8, what is not quantised takes the device's fastest type."""
     if precision == "int8":
