@@ -66,7 +66,7 @@ def span(first, last):
 
 @pytest.mark.parametrize("prompt", ["box", "mask"])
 def test_it_follows_as_transformers_own_processor_does(sam, cup_frames, monkeypatch, prompt):
-    monkeypatch.setattr("hoi_perception.detection.hardware.has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("hoi_perception.detection.segmenter.has_fast_bf16", lambda device: False)
     folder, network = sam
     frames, box = (
         [frame.rgb[:SIDE, 300 : 300 + SIDE].copy() for frame in cup_frames[:7]],

@@ -11,7 +11,7 @@ from hoi_perception.errors import HoiError
 
 
 def test_it_prompts_the_model_as_its_own_processor_does(tmp_path, cup_frames, monkeypatch):
-    monkeypatch.setattr("hoi_perception.detection.hardware.has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("hoi_perception.detection.segmenter.has_fast_bf16", lambda device: False)
     torch.manual_seed(0)
     backbone = {
         "model_type": "sam2_hiera_det_model",

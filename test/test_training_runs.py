@@ -88,8 +88,10 @@ def as_two_processes(launcher, *command):
 def assert_same_gradients(ours, theirs):
     ours, theirs = torch.load(ours), torch.load(theirs)
     whole = torch.cat([value.flatten() for value in theirs.values()]).norm()
-    for name, value in theirs.items():
-        assert (ours[name] - value).norm() <= 2e-3 * value.norm() + 1e-6 * whole, name
+    errors = {name: (ours[name] - value).norm() / (value.norm() + 1e-4 * whole) for name, value in theirs.items()}
+    # Rounding can flip one ReLU, which moves the gradients before it by up to a percent.
+    assert not {name: error for name, error in errors.items() if not error <= 2e-2}
+    assert torch.stack(list(errors.values())).median() <= 5e-4
 
 
 @pytest.mark.parametrize(("recipe", "launcher"), [(small_official, "torchrun"), (small_lite, "slurm")])
