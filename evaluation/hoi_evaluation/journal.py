@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -13,39 +14,45 @@ from .found import Packed
 Sight = dict[str, Packed]
 
 
-class Journal:
-    """Each process writes a file of its own, and reads those of all."""
+class Store:
+    """Bytes by key. Each process writes a file of its own, and reads those of all."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._earlier = []
+        self._folder, self._open, self._earlier = folder, ExitStack(), dict[str, sqlite3.Connection]()
         for file in folder.glob("*.db"):
             with suppress(sqlite3.Error):
-                database = sqlite3.connect(file)
-                self._earlier.append(
-                    (database, {key for (key,) in database.execute("SELECT key FROM sights")})
-                )
-        self._own = sqlite3.connect(folder / f"{os.urandom(8).hex()}.db", isolation_level=None)
-        self._own.executescript(
-            "PRAGMA synchronous = OFF; CREATE TABLE sights (key TEXT PRIMARY KEY, sight BLOB)"
-        )
+                database = self._open.enter_context(closing(sqlite3.connect(file)))
+                self._earlier |= {key: database for (key,) in database.execute("SELECT key FROM sights")}
 
-    def get(self, key: str) -> Sight | None:
-        for database, keys in self._earlier:
-            if key in keys:
-                (blob,) = database.execute("SELECT sight FROM sights WHERE key = ?", [key]).fetchone()
-                return {
-                    name: Packed(np.frombuffer(rows).reshape(-1, 6), np.frombuffer(links).reshape(-1, 3))
-                    for name, (rows, links) in msgspec.msgpack.decode(blob).items()
-                }
-        return None
+    @cached_property
+    def _own(self) -> sqlite3.Connection:
+        own = sqlite3.connect(self._folder / f"{os.urandom(8).hex()}.db", isolation_level=None)
+        own.executescript("PRAGMA synchronous = OFF; CREATE TABLE sights (key TEXT PRIMARY KEY, sight BLOB)")
+        return self._open.enter_context(closing(own))
 
-    def put(self, key: str, sight: Sight) -> None:
-        blob = msgspec.msgpack.encode(
-            {name: [part.tobytes() for part in pack] for name, pack in sight.items()}
-        )
-        self._own.execute("INSERT OR REPLACE INTO sights VALUES (?, ?)", [key, blob])
+    def read(self, key: str) -> bytes | None:
+        """What an earlier run wrote."""
+        if key not in self._earlier:
+            return None
+        return self._earlier[key].execute("SELECT sight FROM sights WHERE key = ?", [key]).fetchone()[0]
+
+    def write(self, key: str, value: bytes) -> None:
+        self._own.execute("INSERT OR REPLACE INTO sights VALUES (?, ?)", [key, value])
 
     def close(self) -> None:
-        for database in (self._own, *(database for database, _ in self._earlier)):
-            database.close()
+        self._open.close()
+
+
+class Journal(Store):
+    def get(self, key: str) -> Sight | None:
+        if (blob := self.read(key)) is None:
+            return None
+        return {
+            name: Packed(np.frombuffer(rows).reshape(-1, 6), np.frombuffer(links).reshape(-1, 3))
+            for name, (rows, links) in msgspec.msgpack.decode(blob).items()
+        }
+
+    def put(self, key: str, sight: Sight) -> None:
+        parts = {name: [part.tobytes() for part in pack] for name, pack in sight.items()}
+        self.write(key, msgspec.msgpack.encode(parts))

@@ -1,15 +1,13 @@
-"""One self-contained HTML page. It has no scripts, and loads nothing."""
+"""The page of an evaluation of hands and objects."""
 
-import base64
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-import cv2
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hoi_perception.graph import SECOND, Graph, Rgb
+from hoi_perception.web.pictures import as_jpeg
 
 from ..labels import LabelledImage
 from ..metrics.average_precision import CONFIDENT
@@ -17,19 +15,15 @@ from ..metrics.chains import pair_up
 from ..streams import Stream
 from .result import Column, Result
 from .tables import Table, counts_line, result_table
+from .templates import render
 
 WORST, PICTURE_SIDE = 12, 480
 MAX_TIMELINES, TIMELINE_WIDTH = 1000, 1000
 
 
 def render_page(heading: str, results: dict[str, Result], summary: Table | None = None) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
     sections = [_section(name, result) for name, result in results.items()]
-    return environment.get_template("page.jinja").render(
-        heading=heading, summary=summary, sections=sections, confident=CONFIDENT
-    )
+    return render("page.jinja", heading=heading, summary=summary, sections=sections, confident=CONFIDENT)
 
 
 def _section(name: str, result: Result) -> dict[str, Any]:
@@ -122,7 +116,7 @@ def _worst(result: Result) -> list[dict[str, Any]]:
                 "name": f"{image.name} ({name})" if len(result.columns) > 1 else image.name,
                 "errors": int(column.errors[index]),
                 "size": size if rgb is None else rgb.shape[1::-1],
-                "jpeg": None if rgb is None else _jpeg(rgb),
+                "jpeg": None if rgb is None else as_jpeg(rgb, PICTURE_SIDE),
                 "graphs": {"true": image.truth, "found": found},
             }
         )
@@ -135,10 +129,3 @@ def _confident(graph: Graph, image: LabelledImage) -> Graph:
 
 def _from_files(images: Sequence[LabelledImage]) -> list[Rgb | None]:
     return [image.picture() if image.path.is_file() else None for image in images]
-
-
-def _jpeg(rgb: Rgb) -> str:
-    scale = min(PICTURE_SIDE / max(rgb.shape[:2]), 1)
-    size = [max(round(side * scale), 1) for side in rgb.shape[1::-1]]
-    small = cv2.resize(rgb[..., ::-1], size, interpolation=cv2.INTER_AREA)
-    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()).decode()

@@ -1,0 +1,1 @@
+"""A test set with about as many pairs in every class. See docs/balance.md."""

@@ -1,0 +1,88 @@
+"""The last steps of a run: what is labelled, what is short, and the balanced set itself."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hoi_evaluation.hico.classes import HICO_DET
+from hoi_evaluation.hico.files import write_hico
+from hoi_evaluation.hico.labels import ROOT, HicoImage, HicoLabels
+from hoi_evaluation.labels import Omissions
+from hoi_perception.files import atomic_path
+
+from .cvat import write_cvat
+from .options import Settings
+from .question import READY, Standing, standings
+from .selection import balance_of, select
+from .workspace import FORMAT_VERSION, Workspace, save
+
+DATASET, SUMMARY = "dataset", "balance.json"
+Summary = dict[str, Any]
+
+
+def labelled(workspace: Workspace, known: Mapping[str, Standing]) -> HicoLabels:
+    images = []
+    for name, (state, pairs) in known.items():
+        if state == READY:
+            images.append(HicoImage(name, size=workspace.candidates[name].size, path=workspace.images / name))
+            for pair in pairs:
+                images[-1].add(*pair, HICO_DET)
+    return HicoLabels("instances", HICO_DET, images)
+
+
+def short_classes(labels: HicoLabels, settings: Settings) -> dict[int, int]:
+    """Each with the pairs that it has."""
+    counts = labels.counts().tolist()
+    return {hoi: counts[hoi] for hoi in settings.wanted(len(counts)) if counts[hoi] < settings.pairs}
+
+
+def summarise(settings: Settings, labels: HicoLabels, chosen: HicoLabels | None = None) -> Summary:
+    return {
+        "format_version": FORMAT_VERSION,
+        "balance": {"labelled": balance_of(labels)} | ({"selected": balance_of(chosen)} if chosen else {}),
+        "pairs_wanted": settings.pairs,
+        "short": {labels.classes.name(hoi): count for hoi, count in short_classes(labels, settings).items()},
+    }
+
+
+def write_subset(out: Path, labels: HicoLabels, settings: Settings, omissions: Omissions) -> HicoLabels:
+    chosen = select(labels, settings.wanted(len(labels.classes)), settings.pairs, settings.seed)
+    with atomic_path(out / DATASET) as draft:
+        write_hico(draft, chosen, omissions, copy=True)
+    return chosen
+
+
+def finish(workspace: Workspace, omissions: Omissions) -> Summary:
+    """Whatever an earlier run selected and this one does not is taken out of the dataset."""
+    known, settings, dataset = standings(workspace), workspace.settings, workspace.folder / DATASET
+    write_cvat(workspace, known)
+    labels = labelled(workspace, known)
+    chosen = write_subset(workspace.folder, labels, settings, omissions)
+    names = {image.name for image in chosen.images}
+    stale = [
+        p
+        for p in dataset.glob(f"{ROOT}/images/*/*")
+        if p.name in workspace.candidates and p.name not in names
+    ]
+    for path in (
+        stale
+        if names
+        else [*stale, *dataset.glob("instances_test2015.json"), *dataset.glob("*/*/test_hico.json")]
+    ):
+        path.unlink()
+    credits = {
+        name: {
+            "credits": each.credits,
+            "boxes": "corrected in CVAT"
+            if each.corrected
+            else f"model-labelled by {each.detector}, and accepted",
+        }
+        for name, each in workspace.candidates.items()
+        if name in names
+    }
+    save(dataset / "credits.json", {"format_version": FORMAT_VERSION, "images": credits})
+    dropped = {name: each.dropped for name, each in workspace.candidates.items() if each.dropped}
+    states = Counter(state for state, _ in known.values())
+    counts = {"candidates": len(workspace.candidates), "dropped": len(dropped), **states}
+    return summarise(settings, labels, chosen) | {"candidates": counts, "dropped": dropped}

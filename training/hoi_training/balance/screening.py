@@ -1,0 +1,49 @@
+"""Drops candidates that look like an earlier one, or like a training image."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..resplit.vectors import Vectors
+from ..sampling import digest
+from .workspace import Workspace
+
+BLOCK = 256
+
+
+def screen(
+    workspace: Workspace, training: Sequence[Path], device: str, precision: str, batch_size: int
+) -> None:
+    """Is run again over all that are kept when there are new candidates, training images or settings."""
+    settings, kept = workspace.settings, workspace.kept()
+    mark = digest(settings.embedder, settings.near, *map(str, training))
+    if all(each.screened == mark for each in kept):
+        return
+
+    from ..resplit.embedders import load_embedder
+    from ..resplit.embedding import embed
+    from ..resplit.pretrained import Hardware
+
+    embedder = load_embedder(settings.embedder, Hardware.choose(device, precision))
+    files = [*training, *(workspace.images / each.name for each in kept)]
+    if embedded := embed(files, [embedder], batch_size):
+        twins = find_twins(embedded.vectors[0], len(training), settings.near)
+        for candidate, twin in zip(kept, twins, strict=True):
+            if twin is not None:
+                kind = "near the training image" if twin < len(training) else "a duplicate of"
+                workspace.drop(candidate, f"{kind} {files[twin].name}")
+            elif candidate.screened != mark:
+                candidate.screened = mark
+                workspace.save(candidate)
+
+
+def find_twins(vectors: Vectors, training: int, near: float) -> Iterator[int | None]:
+    """For each row after the training images, the nearest earlier one that is kept, if it is that near."""
+    is_kept = np.arange(len(vectors)) < training
+    for start in range(training, len(vectors), BLOCK):
+        likeness = vectors[start : start + BLOCK] @ vectors[: start + BLOCK].T
+        for row, own in enumerate(likeness, start):
+            twins = np.flatnonzero((own >= 1 - near) & is_kept[: len(own)])
+            is_kept[row] = not len(twins)
+            yield int(twins[own[twins].argmax()]) if len(twins) else None

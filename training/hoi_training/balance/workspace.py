@@ -1,0 +1,115 @@
+"""The folder in which a test set grows. Each step leaves its result there, so a run can stop at any time."""
+
+from pathlib import Path
+
+import msgspec
+
+from hoi_evaluation.json_files import JsonFile, Record
+from hoi_evaluation.readers.source import picture_size
+from hoi_perception.errors import HoiError
+from hoi_perception.files import atomic_path
+from hoi_perception.graph import Box
+from hoi_perception.media.images import read_image
+from hoi_perception.web.pictures import as_jpeg
+
+from ..resplit.vectors import content_of
+from .options import Settings
+
+FORMAT_VERSION = 1
+SETTINGS, ANSWERS = "settings.json", "answers.db"
+LONG_SIDE, MAX_PIXELS = 1600, 80_000_000
+
+Pair = tuple[int, Box, Box]
+"""A class, a person and an object."""
+
+
+class Credit(Record):
+    """With Openverse's names for the fields."""
+
+    id: str
+    license: str
+    license_version: str | None = None
+    license_url: str | None = None
+    title: str | None = None
+    creator: str | None = None
+    creator_url: str | None = None
+    attribution: str | None = None
+    source: str | None = None
+    foreign_landing_url: str | None = None
+    url: str | None = None
+
+
+class Candidate(Record):
+    name: str
+    number: int  # in order of arrival
+    size: tuple[int, int]
+    classes: list[int]  # those that it was collected for
+    credits: list[Credit]
+    screened: str = ""  # names what it was compared with
+    dropped: str = ""  # the reason
+    proposed: dict[str, list[tuple[Box, Box]]] = {}  # noqa: RUF012  # a person and an object, by object
+    detector: str = ""
+    corrected: list[Pair] | None = None
+
+
+class _Stored(Record):
+    format_version: int
+    settings: Settings
+
+
+def save(path: Path, value: object) -> None:
+    with atomic_path(path) as draft:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.images, self.settings = folder, folder / "images", self.settings_in(folder)
+        found = [
+            JsonFile(path).read(Candidate, "a candidate") for path in folder.glob("candidates/[!.]*.json")
+        ]
+        self.candidates = {each.name: each for each in sorted(found, key=lambda each: each.number)}
+
+    @staticmethod
+    def settings_in(folder: Path) -> Settings:
+        if not (folder / SETTINGS).is_file():
+            return Settings()
+        stored = JsonFile(folder / SETTINGS).read(_Stored, "the settings of a balanced set")
+        if stored.format_version > FORMAT_VERSION:
+            raise HoiError(f"{folder}: format version {stored.format_version} needs a newer hoi_perception")
+        return stored.settings
+
+    def save_settings(self, settings: Settings) -> None:
+        self.settings = settings
+        save(self.folder / SETTINGS, _Stored(FORMAT_VERSION, self.settings))
+
+    def save(self, candidate: Candidate) -> None:
+        save((self.folder / "candidates" / candidate.name).with_suffix(".json"), candidate)
+
+    def kept(self) -> list[Candidate]:
+        return [each for each in self.candidates.values() if not each.dropped]
+
+    def add(self, file: Path, hoi: int, credit: Credit) -> None:
+        """As an upright JPEG without metadata, so that every loader sees what the labels were drawn on."""
+        name = f"{content_of(file)[:16]}.jpg"
+        if name not in self.candidates:
+            width, height = picture_size(file)
+            if width * height > MAX_PIXELS:
+                raise HoiError(f"{file}: has over {MAX_PIXELS // 10**6} million pixels")
+            with atomic_path(self.images / name) as draft:
+                draft.write_bytes(as_jpeg(read_image(file), LONG_SIDE))
+            self.candidates[name] = Candidate(
+                name, len(self.candidates), picture_size(self.images / name), [], []
+            )
+        candidate = self.candidates[name]
+        if hoi not in candidate.classes or credit not in candidate.credits:
+            candidate.classes += [hoi] * (hoi not in candidate.classes)
+            candidate.credits += [credit] * (credit not in candidate.credits)
+            self.save(candidate)
+
+    def drop(self, candidate: Candidate, reason: str) -> None:
+        """Its picture is set aside, where it can be looked at."""
+        candidate.dropped = reason
+        self.save(candidate)
+        (self.folder / "dropped").mkdir(exist_ok=True)
+        (self.images / candidate.name).replace(self.folder / "dropped" / candidate.name)

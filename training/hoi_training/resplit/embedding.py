@@ -1,0 +1,66 @@
+"""Embeds many files: once each, in batches, resumably, and shared between torchrun's processes."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from hoi_evaluation.journal import Store
+from hoi_evaluation.sharing import Share
+from hoi_perception.media.images import read_image
+from hoi_perception.settings import cache_folder
+
+from .embedders import Embedder
+from .options import READERS
+from .vectors import Vectors, content_of
+
+logger = logging.getLogger(__name__)
+
+
+class Embedded(NamedTuple):
+    contents: list[str]  # the same for files with the same bytes
+    vectors: list[Vectors]  # by embedder
+
+
+def embed(files: Sequence[Path], embedders: Sequence[Embedder], batch_size: int) -> Embedded | None:
+    """The first process gets the result, and the others None. The cache goes by content, not by name."""
+    share = Share.current()
+    own = [file for index, file in enumerate(files) if share.has(index)]
+    with ExitStack() as stack:
+        threads = stack.enter_context(ThreadPoolExecutor(READERS))
+        stack.callback(threads.shutdown, cancel_futures=True)
+        folders = [cache_folder() / "embeddings" / embedder.fingerprint for embedder in embedders]
+        stores = [stack.enter_context(closing(Store(folder))) for folder in folders]
+        contents = list(threads.map(content_of, own))
+        distinct = dict(zip(contents, own, strict=True))
+        known = [{key: value for key in distinct if (value := store.read(key))} for store in stores]
+        new = [key for key in distinct if not all(key in cached for cached in known)]
+        if len(new) < len(distinct):
+            logger.info("%d of %d images were embedded before.", len(distinct) - len(new), len(distinct))
+
+        def pictures(keys: list[str]) -> dict[str, Image.Image]:
+            decoded = threads.map(read_image, [distinct[key] for key in keys])
+            return dict(zip(keys, map(Image.fromarray, decoded), strict=True))
+
+        progress = stack.enter_context(
+            tqdm(total=len(new), unit="image", disable=True if share.rank else None)
+        )
+        for start in range(0, len(new), batch_size):
+            batch = pictures(new[start : start + batch_size])
+            for embedder, store, cached in zip(embedders, stores, known, strict=True):
+                if keys := [key for key in batch if key not in cached]:
+                    for key, vector in zip(keys, embedder([batch[key] for key in keys]), strict=True):
+                        cached[key] = vector.tobytes()
+                        store.write(key, cached[key])
+            progress.update(len(batch))
+    if (rows := share.gather([(key, [cached[key] for cached in known]) for key in contents])) is None:
+        return None
+    columns = zip(*(vectors for _, vectors in rows), strict=True)
+    vectors = [np.frombuffer(b"".join(column), np.float32).reshape(len(rows), -1) for column in columns]
+    return Embedded([key for key, _ in rows], vectors)
