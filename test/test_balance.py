@@ -14,19 +14,18 @@ from hico_cases import (
     HUMAN,
     RIDE,
     THING,
-    Openverse,
-    call,
     picture,
     read,
     sample,
-    save_model,
     write_set,
-)  # noqa: F401
+)
 from hypothesis import given
 from hypothesis import strategies as st
+from openverse_stand_in import Openverse
 from pages import Server, chromium, has_colour, press
 from PIL import Image
 from playwright.sync_api import expect
+from small_models import save_model
 
 from hoi_evaluation.hico.classes import HICO_DET
 from hoi_evaluation.hico.labels import ROOT, HicoImage, HicoLabels
@@ -48,6 +47,8 @@ from hoi_training.review.answers import Desk
 from hoi_training.review.questions import Request
 from hoi_training.sampling import digest
 
+pytest_plugins = ["in_process"]
+
 RIDING = "person riding bicycle"
 BALANCE = "data", "balance", "--out=work"
 
@@ -58,7 +59,7 @@ def encoded(rgb, suffix=".png"):
 
 @pytest.fixture
 def proposed(tmp_path):
-    """Four pictures of riding with one proposed pair, but for the first, which has two, and the last, none."""
+    """Four pictures of riding, with two proposed pairs, one, one and none."""
     workspace = Workspace(tmp_path / "work")
     workspace.save_settings(settings := Settings(training=(), classes=(RIDE, HOLD), pairs=2))
     for number, pairs in enumerate([[(HUMAN, THING), ((1, 1, 9, 30), THING)], *[[(HUMAN, THING)]] * 2, []]):
@@ -178,6 +179,8 @@ def test_candidates_are_collected_screened_and_boxed(call, tmp_path, monkeypatch
         2,
     )
     assert all(each.proposed["bicycle"] for each in kept[1:])
+    assert "dropped: 1," in call(*BALANCE, "--training=none")
+    assert len(list(tmp_path.glob("work/images/*"))) == 22
     assert not any(b"secret" in file.read_bytes() for file in tmp_path.glob("work/**/*.json"))
 
 
@@ -216,9 +219,8 @@ def test_a_refused_search_says_why_and_can_go_on(
 def test_a_detector_with_fixed_classes_gives_boxes_in_the_picture(tmp_path):
     finder = BoxFinder(str(save_model(tmp_path, "detr")), Hardware.choose("cpu", "fp32"), 0)
     assert (finder.knows("person"), finder.knows("cup")) == (True, False)
-    boxes = np.array(
-        sum(finder(Image.fromarray(picture(0)).resize((400, 100)), ["person", "bicycle"]).values(), [])
-    )
+    found = finder(Image.fromarray(picture(0)).resize((400, 100)), ["person", "bicycle"])
+    boxes = found["person"] + found["bicycle"]
     np.testing.assert_allclose(boxes, [[100, 25, 300, 75]], rtol=0.25)  # Untrained, it boxes the middle.
 
 

@@ -13,13 +13,12 @@ from hico_cases import (
     HUMAN,
     RIDE,
     THING,
-    call,
     pairs_by_name,
     read,
     sample,
     save_predictions,
     write_set,
-)  # noqa: F401
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from parity_cases import shared_file
@@ -33,6 +32,8 @@ from hoi_evaluation.hico.predictions import read_predictions
 from hoi_evaluation.hico.scoring import PRESETS, STEPS, average_precision, rank
 from hoi_evaluation.labels import Omissions
 from hoi_perception.errors import HoiError
+
+pytest_plugins = ["in_process"]
 
 
 def evaluate(call, truth, predictions, *more):
@@ -190,8 +191,8 @@ def test_each_evaluators_prediction_file_gives_the_same_pairs(tmp_path):
     names = [f"images/{image.name}" for image in labels.images[::-1]]
     save_predictions(tmp_path / "named.npz", found._replace(image=3 - found.image), filenames=names)
 
-    assert len(files := list(tmp_path.iterdir())) == 8
-    for file in files:
+    assert len(list(tmp_path.iterdir())) == 8
+    for file in tmp_path.iterdir():
         again = read_predictions(file, labels, False, Omissions())
         np.testing.assert_allclose(
             np.column_stack(again)[np.argsort(-again.score)[:30]],

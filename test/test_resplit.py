@@ -14,20 +14,18 @@ from evaluation_cases import coco, holds, load, save
 from hico_cases import (
     CUP,
     HOLD,
-    HUMAN,
     RIDE,
-    call,
     pairs_by_name,
     picture,
     read,
     sample,
-    save_model,
     save_predictions,
     write_set,
-)  # noqa: F401
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from small_models import save_model
 
 from hoi_evaluation.hico.labels import ROOT
 from hoi_evaluation.labels import Omissions
@@ -42,6 +40,8 @@ from hoi_training.resplit.embedders import DINO, HuggingFace, load_embedder
 from hoi_training.resplit.pool import hico_pool
 from hoi_training.resplit.pretrained import Hardware
 from hoi_training.resplit.splitting import Looks, Method, Split
+
+pytest_plugins = ["in_process"]
 
 CPU = Hardware.choose("cpu", "fp32")
 
@@ -78,6 +78,12 @@ def test_the_real_test_labels_split_as_asked(share, pick):
         assert figures["ours"]["score_distance"] < figures[rival]["score_distance"]
 
 
+def test_the_share_holds_where_the_classes_are_too_many_for_it():
+    classes = [[np.array([number, number + 100])] for number in range(100)]
+    is_test = assign(classes, np.arange(200), 0.1, 0, {})
+    assert is_test.sum() == (is_test[:100] != is_test[100:]).sum() == 21
+
+
 @st.composite
 def pools(draw):
     count = draw(st.integers(2, 40))
@@ -99,7 +105,7 @@ def test_a_group_has_one_side_and_a_seed_repeats_it(pool, share, evenly, side):
 
 @settings(max_examples=20)
 @given(
-    st.lists(st.lists(st.integers(1, 40), min_size=2, max_size=3), min_size=1, max_size=6),
+    st.lists(st.lists(st.integers(5, 40), min_size=2, max_size=3), min_size=1, max_size=6),
     st.floats(0.2, 0.8),
 )
 def test_classes_that_share_no_image_get_both_sides_and_each_cluster_its_quota(sizes, share):

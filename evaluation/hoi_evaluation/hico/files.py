@@ -79,7 +79,12 @@ def write_hico(folder: Path, labels: HicoLabels, omissions: Omissions, copy: boo
     for side in SIDES:
         if not (own := labels.side(side)).images:
             continue
-        write_instances(folder / f"instances_{side}2015.json", own, side)
+        if unsized := [image.name for image in own.images if not all(image.size)]:
+            omissions.add(
+                f"images of unknown size, so no instances_{side}2015.json", unsized[0], len(unsized)
+            )
+        else:
+            write_instances(folder / f"instances_{side}2015.json", own, side)
         if is_standard:
             write_ppdm(annotations / PPDM_FILES[side], own, side)
         (pictures := folder / ROOT / "images" / f"{side}2015").mkdir(parents=True)

@@ -18,6 +18,7 @@ from .classes import PERSON, Classes
 
 Side = Literal["train", "test"]
 SIDES: tuple[Side, Side] = "train", "test"
+MAX_PAIRS = 2000  # in one image
 ROOT = "hico_20160224_det"
 ORIGINAL_TRAINING = "HICO_train2015_"
 """How the original training images' names begin."""
@@ -46,6 +47,8 @@ class HicoImage:
 
     def add(self, hoi: int, human: Box, thing: Box, classes: Classes) -> None:
         """Pairs share a box where they have the very same."""
+        if len(self.pairs) >= MAX_PAIRS:
+            raise ValueError(f"has over {MAX_PAIRS:,} pairs")
         ends = (PERSON, human), (classes.pairs[hoi][1], thing)
         self.boxes += [end for end in dict.fromkeys(ends) if end not in self.boxes]
         self.pairs.append((self.boxes.index(ends[0]), self.boxes.index(ends[1]), hoi))

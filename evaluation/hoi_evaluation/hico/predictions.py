@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -150,9 +149,11 @@ def _json(path: Path, _: HicoLabels) -> tuple[Floats, list[str]]:
     )
     parts = [np.empty((0, 11))]
     for number, image in enumerate(images):
-        rows: list[tuple[Any, ...]] = []
+        boxes, rows = image.predictions, list[tuple[float, ...]]()
         for pair in image.hoi_prediction:
-            human, thing = image.predictions[pair.subject_id], image.predictions[pair.object_id]
+            if not (0 <= pair.subject_id < len(boxes) and 0 <= pair.object_id < len(boxes)):
+                raise ValueError(f"a pair of {image.file_name or image.filename} points to no box")
+            human, thing = boxes[pair.subject_id], boxes[pair.object_id]
             hoi = pair.category_id
             if thing.category_id is not None:
                 verb, rank = hoi, thing.category_id

@@ -62,7 +62,7 @@ def _score(
     default, known_object = (
         _means(average_precision(each, counts, rules.steps), rare) for each in (ranking, ranking.keep(known))
     )
-    for hoi in np.flatnonzero(counts == 0):
+    for hoi in np.flatnonzero(counts == 0).tolist():
         omissions.add("classes with no true pair, left out", classes.name(hoi))
     for number in np.setdiff1d(test.pairs.image, found.image):
         omissions.add("images with pairs but no prediction, scored as missed", test.images[number].name)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import field_validator
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
-from hoi_perception.errors import HoiError
+from hoi_perception.errors import HoiError, first_line
 from hoi_perception.settings import AUTO, Postprocess, Precision
 
 from ..labels import Dataset, Omissions
@@ -16,7 +17,6 @@ from ..protocol import ModelChoice, Scoring
 from ..readers import Source, read_dataset
 from ..report.result import FORMAT_VERSION, Result
 from ..report.tables import Table, figure, title
-from ..yaml_files import Settings, read_settings
 from .frames import evaluate_frames
 from .paper import BENCHMARKS, differences
 from .video import evaluate_video
@@ -27,7 +27,20 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class Entry(Settings):
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        return (
+            {key: value for key, value in given.items() if value is not None}
+            if isinstance(given, dict)
+            else given
+        )
+
+
+class Entry(_Settings):
     truth: Path
     images: Path | None = None
     predictions: Path | None = None
@@ -36,7 +49,7 @@ class Entry(Settings):
     partial: bool = False
 
 
-class Config(Settings):
+class Config(_Settings):
     model: str = "official"
     device: str = AUTO
     precision: Precision = "fp32"
@@ -69,9 +82,22 @@ class Config(Settings):
         return ModelChoice(self.model, self.device, self.precision, self.long_side, self.postprocess)
 
 
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:  # PyYAML would keep the last in silence.
+            raise yaml.YAMLError(f"'{twice[0]}' is given twice")
+        return super().construct_mapping(node, deep)
+
+
 def read_config(path: Path) -> Config:
     """Paths start at the file's folder."""
-    config = read_settings(path, Config)
+    try:
+        config = Config.model_validate(yaml.load(path.read_bytes(), _Loader))
+    except yaml.YAMLError as error:
+        raise HoiError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        raise HoiError(f"{path}: {first_line(error)}") from error
     for entry in config.datasets.values():
         for name in ("truth", "images", "predictions"):
             if given := getattr(entry, name):

@@ -12,7 +12,7 @@ from hoi_perception.errors import HoiError
 from hoi_perception.files import check_outputs, writable_folder
 from hoi_perception.settings import AUTO, check_range
 
-from ..resplit.options import BATCH_SIZE, EMBEDDER_HELP, MAX_BATCH_SIZE, NONE, BatchSize
+from ..resplit.options import BATCH_SIZE, EMBEDDER_HELP, MAX_BATCH_SIZE, NONE, BatchSize, Precision
 from ..review.options import ANSWERS_HELP
 from .options import MAX_RESULTS, OPENVERSE, Settings
 
@@ -55,7 +55,7 @@ def balance(
     all_verbs: Annotated[bool | None, _kept("Ask about each verb of an object.", "no")] = None,
     seed: Annotated[int | None, _kept("For the selection.", Settings.seed)] = None,
     device: o.Device = AUTO,
-    precision: o.ThePrecision = "fp32",
+    precision: Precision = "fp32",
     batch_size: BatchSize = BATCH_SIZE,
 ) -> None:
     """Collect, label and select a test set with about as many pairs in each of HICO-DET's classes."""
@@ -103,11 +103,11 @@ def balance(
 def _print(summary: "Summary", out: Path | None) -> None:
     from shlex import join
 
+    from hoi_evaluation.hico.balance import balance_table
     from hoi_evaluation.report.tables import as_text, counts_line
 
     from .outcome import DATASET, SUMMARY
     from .question import OPEN
-    from .selection import balance_table
     from .workspace import ANSWERS
 
     print(as_text(balance_table(summary["balance"])))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hoi_evaluation.hico.balance import balance_of
 from hoi_evaluation.hico.classes import HICO_DET
 from hoi_evaluation.hico.files import write_hico
 from hoi_evaluation.hico.labels import ROOT, HicoImage, HicoLabels
@@ -14,7 +15,7 @@ from hoi_perception.files import atomic_path
 from .cvat import write_cvat
 from .options import Settings
 from .question import READY, Standing, standings
-from .selection import balance_of, select
+from .selection import select
 from .workspace import FORMAT_VERSION, Workspace, save
 
 DATASET, SUMMARY = "dataset", "balance.json"

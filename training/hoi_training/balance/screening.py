@@ -15,10 +15,10 @@ BLOCK = 256
 def screen(
     workspace: Workspace, training: Sequence[Path], device: str, precision: str, batch_size: int
 ) -> None:
-    """Is run again over all that are kept when there are new candidates, training images or settings."""
-    settings, kept = workspace.settings, workspace.kept()
+    """New candidates, training images or settings have all judged anew, the dropped ones too."""
+    settings, candidates = workspace.settings, list(workspace.candidates.values())
     mark = digest(settings.embedder, settings.near, *map(str, training))
-    if all(each.screened == mark for each in kept):
+    if all(each.screened == mark for each in candidates):
         return
 
     from ..resplit.embedders import load_embedder
@@ -26,16 +26,17 @@ def screen(
     from ..resplit.pretrained import Hardware
 
     embedder = load_embedder(settings.embedder, Hardware.choose(device, precision))
-    files = [*training, *(workspace.images / each.name for each in kept)]
+    files = [*training, *map(workspace.picture, candidates)]
     if embedded := embed(files, [embedder], batch_size):
         twins = find_twins(embedded.vectors[0], len(training), settings.near)
-        for candidate, twin in zip(kept, twins, strict=True):
+        for candidate, twin in zip(candidates, twins, strict=True):
+            reason = ""
             if twin is not None:
                 kind = "near the training image" if twin < len(training) else "a duplicate of"
-                workspace.drop(candidate, f"{kind} {files[twin].name}")
-            elif candidate.screened != mark:
-                candidate.screened = mark
-                workspace.save(candidate)
+                reason = f"{kind} {files[twin].name}"
+            if (candidate.screened, candidate.dropped) != (mark, reason):
+                candidate.screened, candidate.dropped = mark, reason
+                workspace.place(candidate)
 
 
 def find_twins(vectors: Vectors, training: int, near: float) -> Iterator[int | None]:

@@ -49,7 +49,8 @@ def _sheet(files: Sequence[Path]) -> Picture:
     """Tiles have one size, so that a picture's resolution does not tell where it is from."""
     folder, name = cache_folder() / "study", f"{digest(*map(content_of, files))}.png"
     if not (folder / name).is_file():
-        tiles = [ImageOps.expand(ImageOps.pad(Image.fromarray(read_image(f)), TILE), 4) for f in files]
+        pictures = (Image.fromarray(read_image(file)) for file in files)
+        tiles = [np.asarray(ImageOps.expand(ImageOps.pad(each, TILE), 4)) for each in pictures]
         rows = [np.hstack(tiles[start : start + ACROSS]) for start in range(0, len(tiles), ACROSS)]
         with atomic_path(folder / name) as draft:
             write_image(draft, np.vstack(rows))

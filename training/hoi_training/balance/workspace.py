@@ -16,7 +16,7 @@ from ..resplit.vectors import content_of
 from .options import Settings
 
 FORMAT_VERSION = 1
-SETTINGS, ANSWERS = "settings.json", "answers.db"
+SETTINGS, ANSWERS, DROPPED = "settings.json", "answers.db", "dropped"
 LONG_SIDE, MAX_PIXELS = 1600, 80_000_000
 
 Pair = tuple[int, Box, Box]
@@ -107,9 +107,13 @@ class Workspace:
             candidate.credits += [credit] * (credit not in candidate.credits)
             self.save(candidate)
 
-    def drop(self, candidate: Candidate, reason: str) -> None:
-        """Its picture is set aside, where it can be looked at."""
-        candidate.dropped = reason
+    def picture(self, candidate: Candidate) -> Path:
+        kept = self.images / candidate.name
+        return kept if kept.exists() else self.folder / DROPPED / candidate.name
+
+    def place(self, candidate: Candidate) -> None:
+        """A dropped picture is set aside, where it can be looked at, and from where it can come back."""
+        folder = self.folder / DROPPED if candidate.dropped else self.images
+        folder.mkdir(exist_ok=True)
+        self.picture(candidate).replace(folder / candidate.name)
         self.save(candidate)
-        (self.folder / "dropped").mkdir(exist_ok=True)
-        (self.images / candidate.name).replace(self.folder / "dropped" / candidate.name)

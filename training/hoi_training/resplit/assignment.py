@@ -16,6 +16,7 @@ TRIES_TIMES_UNITS, MAX_TRIES = 10_000, 100
 """With few units, such as a dozen videos, luck decides much, and the best of several tries is taken."""
 
 MAX_CHAIN = 3
+TOLERANCE = 0.01
 
 
 def assign(
@@ -79,23 +80,20 @@ class _Tally:
     def is_one_sided(self, number: int) -> bool:
         return self.tested[number] in (0, self.sizes[number])
 
+    def beside(self, unit: int, number: int) -> int:
+        """The set's images on this unit's side, with its own."""
+        return self.tested[number] if self.is_test[unit] else self.sizes[number] - self.tested[number]
+
     def stripped_by(self, unit: int) -> list[int]:
         """The classes for which this unit is all that they have on its side, and that have another."""
-        return [
-            own
-            for own, count in self.members[unit]
-            if own < self.classes
-            and count == (self.tested[own] if self.is_test[unit] else self.sizes[own] - self.tested[own])
-            and count < self.sizes[own]
-        ]
+        classes = ((own, count) for own, count in self.members[unit] if own < self.classes)
+        return [own for own, count in classes if self.beside(unit, own) == count < self.sizes[own]]
 
-    def faults(self) -> tuple[bool, float]:
-        """A class on one side counts as much as missing the share by one point."""
-        missed = max(100 * abs(self.excess(self.whole)) / self.sizes[self.whole] - 0.5, 0)
-        spread = np.mean([abs(self.excess(number)) / size for number, size in enumerate(self.sizes)])
-        return self.is_one_sided(self.whole), sum(
-            map(self.is_one_sided, range(self.classes))
-        ) + missed + float(spread)
+    def faults(self) -> tuple[bool, float, int, float]:
+        """The gravest first."""
+        errors = [abs(self.excess(number)) / size for number, size in enumerate(self.sizes)]
+        one_sided = sum(map(self.is_one_sided, range(self.classes)))
+        return self.is_one_sided(self.whole), errors[-1] // TOLERANCE, one_sided, sum(errors)
 
 
 def _share_clusters(tally: _Tally, random: np.random.Generator, evenly: bool) -> None:
@@ -137,15 +135,21 @@ def _repair(tally: _Tally, free: set[int]) -> None:
 
 
 def _settle(tally: _Tally, free: list[int]) -> None:
-    """Brings the whole to its share by the cheapest moves. A move only gets dearer as others are made."""
-    from_test = tally.excess(tally.whole) > 0
-    queue = [(tally.cost(u), place, u) for place, u in enumerate(free) if tally.is_test[u] == from_test]
+    """Brings the whole to its share by the cheapest moves. A move only gets dearer as others are made.
+
+    A class loses a side only while the share is missed by more than TOLERANCE.
+    """
+    from_test, whole = tally.excess(tally.whole) > 0, tally.whole
+    queue = [(0, tally.cost(u), place, u) for place, u in enumerate(free) if tally.is_test[u] == from_test]
     heapq.heapify(queue)
-    while queue and (gap := tally.excess(tally.whole) * (1 if from_test else -1)) > 0.5:
-        cost, place, unit = heapq.heappop(queue)
-        if tally.units[tally.whole][unit] >= 2 * gap or tally.stripped_by(unit):
+    while queue and (gap := tally.excess(whole) * (1 if from_test else -1)) > 0.5:
+        losses, cost, place, unit = heapq.heappop(queue)
+        if losses and gap < TOLERANCE * tally.sizes[whole]:
+            break
+        if tally.units[whole][unit] >= min(2 * gap, tally.beside(unit, whole)):
             continue
-        if (now := tally.cost(unit)) > cost + 1e-2:
-            heapq.heappush(queue, (now, place, unit))
+        now = len(tally.stripped_by(unit)), tally.cost(unit)
+        if now > (losses, cost + 1e-2):
+            heapq.heappush(queue, (*now, place, unit))
         else:
             tally.flip(unit)

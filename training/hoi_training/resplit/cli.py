@@ -13,7 +13,16 @@ from hoi_perception.errors import HoiError
 from hoi_perception.files import atomic_path, writable_folder
 from hoi_perception.settings import AUTO, check_range
 
-from .options import BATCH_SIZE, CLIP, DREAMSIM, EMBEDDER_HELP, MAX_BATCH_SIZE, MAX_CLUSTERS, BatchSize
+from .options import (
+    BATCH_SIZE,
+    CLIP,
+    DREAMSIM,
+    EMBEDDER_HELP,
+    MAX_BATCH_SIZE,
+    MAX_CLUSTERS,
+    BatchSize,
+    Precision,
+)
 
 
 def resplit(
@@ -38,7 +47,7 @@ def resplit(
         Path | None, Option(help="An .npz file of filenames and embeddings, in place of any model.")
     ] = None,
     device: o.Device = AUTO,
-    precision: o.ThePrecision = "fp32",
+    precision: Precision = "fp32",
     batch_size: BatchSize = BATCH_SIZE,
     seed: Annotated[int, Option(help="The same seed gives the same split.")] = 0,
 ) -> None:

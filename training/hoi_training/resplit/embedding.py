@@ -22,10 +22,18 @@ from .vectors import Vectors, content_of
 
 logger = logging.getLogger(__name__)
 
+LEAST_SIDE = 640
+
 
 class Embedded(NamedTuple):
     contents: list[str]  # the same for files with the same bytes
     vectors: list[Vectors]  # by embedder
+
+
+def _picture(file: Path) -> Image.Image:
+    """Large photographs are shrunk at once, as a batch of them would take gigabytes."""
+    picture = Image.fromarray(read_image(file))
+    return picture.reduce(max(min(picture.size) // LEAST_SIDE, 1))
 
 
 def embed(files: Sequence[Path], embedders: Sequence[Embedder], batch_size: int) -> Embedded | None:
@@ -44,15 +52,13 @@ def embed(files: Sequence[Path], embedders: Sequence[Embedder], batch_size: int)
         if len(new) < len(distinct):
             logger.info("%d of %d images were embedded before.", len(distinct) - len(new), len(distinct))
 
-        def pictures(keys: list[str]) -> dict[str, Image.Image]:
-            decoded = threads.map(read_image, [distinct[key] for key in keys])
-            return dict(zip(keys, map(Image.fromarray, decoded), strict=True))
-
         progress = stack.enter_context(
             tqdm(total=len(new), unit="image", disable=True if share.rank else None)
         )
-        for start in range(0, len(new), batch_size):
-            batch = pictures(new[start : start + batch_size])
+        coming = threads.map(_picture, map(distinct.__getitem__, new[:batch_size]))
+        for end in range(batch_size, len(new) + batch_size, batch_size):
+            batch = dict(zip(new[end - batch_size : end], coming, strict=True))
+            coming = threads.map(_picture, map(distinct.__getitem__, new[end : end + batch_size]))
             for embedder, store, cached in zip(embedders, stores, known, strict=True):
                 if keys := [key for key in batch if key not in cached]:
                     for key, vector in zip(keys, embedder([batch[key] for key in keys]), strict=True):

@@ -8,7 +8,7 @@ import torch
 from transformers.utils import logging
 
 from hoi_evaluation.readers.source import blaming
-from hoi_perception.detection.hardware import DTYPES, choose_device, choose_precision
+from hoi_perception.detection.hardware import DTYPES, choose_device
 from hoi_perception.errors import HoiError
 
 
@@ -18,8 +18,7 @@ class Hardware(NamedTuple):
 
     @classmethod
     def choose(cls, device: str, precision: str) -> "Hardware":
-        chosen = choose_device(device)
-        return cls(chosen, choose_precision(precision, chosen, False))
+        return cls(choose_device(device), precision)
 
     @contextmanager
     def running(self) -> Iterator[None]:

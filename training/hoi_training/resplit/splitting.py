@@ -77,7 +77,7 @@ class Split:
         found = {}
         for number, each in self.clustered.items():
             if len(sides := set(self.is_test[each.images].tolist())) == 1:
-                reason = "its images are needed there by other classes"
+                reason = "the share or other classes leave no room"
                 if len(set(self.unit_of[each.images].tolist())) == 1:
                     reason = "it has one image" if len(each.images) == 1 else "its images are one group"
                 found[self.classes[number].name] = f"only in {'test' if True in sides else 'train'}: {reason}"
