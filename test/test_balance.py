@@ -237,7 +237,7 @@ def test_pairs_are_reviewed_and_preferences_tallied_in_chromium(call, tmp_path, 
                 press(page, key)
                 expect(page.locator("#progress")).to_have_text(f"{count} of 4 answered")
         with Server(tmp_path, "data", "review", "preference", *sets, "--out=study.db") as server:
-            for keys in ("aaaa", "aaaa", "llll"):
+            for keys in ("1111", "1111", "2222"):
                 page = visit(server.url)
                 expect(page.locator("canvas")).to_have_count(2)
                 for count, key in enumerate(keys, start=1):
@@ -258,10 +258,10 @@ def test_pairs_are_reviewed_and_preferences_tallied_in_chromium(call, tmp_path, 
 
 def test_an_image_is_used_only_while_all_its_pairs_are_settled(call, tmp_path, proposed):
     keys = [item.key for item in INTERACTION.items(Request([tmp_path / "work"]))]
-    desk = Desk(tmp_path / "work/answers.db", INTERACTION, keys)
+    desk = Desk(tmp_path / "elsewhere.db", INTERACTION, keys)
     for key in (keys[0], keys[2]):
         desk.answer("a", key, "accept")
-    call(*BALANCE)
+    call(*BALANCE, "--answers=elsewhere.db")
     assert (
         list(selected(tmp_path))
         == [file.name for file in tmp_path.glob(f"work/dataset/{ROOT}/images/*/*")]

@@ -84,6 +84,12 @@ def test_the_share_holds_where_the_classes_are_too_many_for_it():
     assert is_test.sum() == (is_test[:100] != is_test[100:]).sum() == 21
 
 
+def test_a_long_video_does_not_overfill_the_test_set():
+    unit_of = np.arange(-2000, 6000).clip(min=0)
+    for seed in range(10):
+        assert assign([], unit_of, 0.2, seed, {}).mean() == 0.2
+
+
 @st.composite
 def pools(draw):
     count = draw(st.integers(2, 40))

@@ -53,6 +53,7 @@ def balance(
         float | None, _kept("The score that a box needs.", Settings.box_threshold)
     ] = None,
     all_verbs: Annotated[bool | None, _kept("Ask about each verb of an object.", "no")] = None,
+    answers: Annotated[Path | None, _kept(ANSWERS_HELP, "answers.db in --out")] = None,
     seed: Annotated[int | None, _kept("For the selection.", Settings.seed)] = None,
     device: o.Device = AUTO,
     precision: Precision = "fp32",
@@ -79,6 +80,7 @@ def balance(
         "box_threshold": box_threshold,
         "all_verbs": all_verbs,
         "seed": seed,
+        "answers": answers and str(answers.absolute()),
     }
     given, omissions = {name: value for name, value in given.items() if value is not None}, Omissions()
     if out:
@@ -108,7 +110,6 @@ def _print(summary: "Summary", out: Path | None) -> None:
 
     from .outcome import DATASET, SUMMARY
     from .question import OPEN
-    from .workspace import ANSWERS
 
     print(as_text(balance_table(summary["balance"])))
     if short := [f"{name} ({count})" for name, count in summary["short"].items()]:
@@ -119,9 +120,8 @@ def _print(summary: "Summary", out: Path | None) -> None:
             print(counts_line(counts))
         print(f"Wrote {out / SUMMARY} and {out / DATASET}")
         if OPEN in counts:
-            print(
-                "Next: hoi data review interaction", join(["--truth", str(out), "--out", str(out / ANSWERS)])
-            )
+            places = "--truth", str(out), "--out", summary["answers"]
+            print("Next: hoi data review interaction", join(places))
 
 
 def tally(

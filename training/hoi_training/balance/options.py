@@ -18,12 +18,13 @@ class Settings:
     classes: tuple[int, ...] = ()  # none for all
     pairs: int = 10
     embedder: str = DREAMSIM
-    near: float = 0.15
+    near: float = 0.25
     detector: str = "IDEA-Research/grounding-dino-base"
     box_threshold: float = 0.35
     all_verbs: bool = False
     licences: str = "by,by-sa,cc0,pdm"
     seed: int = 0
+    answers: str = ""  # if they are not in the folder
 
     def __post_init__(self) -> None:
         check_range("pairs", self.pairs, 1, 10**6)

@@ -86,4 +86,5 @@ def finish(workspace: Workspace, omissions: Omissions) -> Summary:
     dropped = {name: each.dropped for name, each in workspace.candidates.items() if each.dropped}
     states = Counter(state for state, _ in known.values())
     counts = {"candidates": len(workspace.candidates), "dropped": len(dropped), **states}
-    return summarise(settings, labels, chosen) | {"candidates": counts, "dropped": dropped}
+    progress = {"candidates": counts, "dropped": dropped, "answers": str(workspace.answers())}
+    return summarise(settings, labels, chosen) | progress

@@ -9,7 +9,7 @@ from hoi_perception.errors import HoiError
 from ..review.answers import read_verdicts
 from ..review.questions import CYAN, ORANGE, Choice, Item, Mark, Panel, Picture, Question, Request
 from ..sampling import digest
-from .workspace import ANSWERS, SETTINGS, Candidate, Pair, Workspace
+from .workspace import SETTINGS, Candidate, Pair, Workspace
 
 ACCEPT, REJECT, REDRAW = "accept", "reject", "redraw"
 READY, OPEN, FOR_CVAT, REJECTED = "labelled", "to review", "to draw in CVAT", "rejected"
@@ -51,8 +51,8 @@ def standing(candidate: Candidate, verdicts: Mapping[str, str], all_verbs: bool)
 
 
 def standings(workspace: Workspace) -> dict[str, Standing]:
-    answers = workspace.folder / ANSWERS
-    verdicts = read_verdicts(answers, INTERACTION) if answers.exists() else {}
+    answers = workspace.answers()
+    verdicts = read_verdicts(answers, INTERACTION) if workspace.settings.answers or answers.exists() else {}
     return {each.name: standing(each, verdicts, workspace.settings.all_verbs) for each in workspace.kept()}
 
 
@@ -72,8 +72,9 @@ def _items(request: Request) -> Iterator[Item]:
 
 INTERACTION = Question(
     "interaction",
-    "Is the person in orange doing what is written below with the object in cyan?",
-    "The boxes are a model's. If the action is right but a box is off, send the picture to be redrawn.",
+    "Do the two boxes show what is written below?",
+    "The boxes are a model's. If the action is right but a box is off, send the picture to be redrawn."
+    " Where one thing is boxed twice, accept it once.",
     _items,
     [Choice("y", ACCEPT, "Yes"), Choice("n", REJECT, "No"), Choice("r", REDRAW, "Redraw in CVAT")],
 )

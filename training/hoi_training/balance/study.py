@@ -27,9 +27,9 @@ from .workspace import FORMAT_VERSION
 
 CRITERIA = {
     "alignment": "Which set shows {} more accurately?",
-    "pose": "Which set of {} has the wider variety of poses?",
-    "object": "Which set of {} has the wider variety in how the object looks?",
-    "camera": "Which set of {} has the wider variety of camera angles?",
+    "pose": "Which set shows {} in a wider variety of poses?",
+    "object": "Which set shows {} with a wider variety in how the object looks?",
+    "camera": "Which set shows {} from a wider variety of camera angles?",
 }
 """In the order of the paper's Table 2."""
 
@@ -40,8 +40,9 @@ SIDES = "left", "right"
 def _pictures_by_class(labels: HicoLabels) -> dict[int, dict[str, Path]]:
     found: dict[int, dict[str, Path]] = defaultdict(dict)
     for image in labels.for_side("test").images:
-        for _, _, hoi in image.pairs if image.path else ():
-            found[hoi][image.name] = image.path  # type: ignore[assignment]
+        if image.path:
+            for _, _, hoi in image.pairs:
+                found[hoi][image.name] = image.path
     return {hoi: own for hoi, own in found.items() if len(own) >= ACROSS**2}
 
 
@@ -88,10 +89,10 @@ def _items(request: Request) -> Iterator[Item]:
 
 PREFERENCE = Question(
     "preference",
-    "Which set of pictures answers the question below better?",
+    "Which set of pictures is better, by the question below?",
     "Judge each set as a whole, and by that question alone. The sides change from one question to the next.",
     _items,
-    [Choice("a", SIDES[0], "Left"), Choice("l", SIDES[1], "Right")],
+    [Choice("1", SIDES[0], "Left"), Choice("2", SIDES[1], "Right")],
     everyone=True,
     sample=QUESTIONS,
 )

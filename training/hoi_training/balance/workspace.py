@@ -86,6 +86,9 @@ class Workspace:
     def save(self, candidate: Candidate) -> None:
         save((self.folder / "candidates" / candidate.name).with_suffix(".json"), candidate)
 
+    def answers(self) -> Path:
+        return self.folder / (self.settings.answers or ANSWERS)
+
     def kept(self) -> list[Candidate]:
         return [each for each in self.candidates.values() if not each.dropped]
 

@@ -80,6 +80,11 @@ class _Tally:
     def is_one_sided(self, number: int) -> bool:
         return self.tested[number] in (0, self.sizes[number])
 
+    def is_too_large(self, unit: int) -> bool:
+        """For what is left of the test set, by more than later moves of smaller units could make up."""
+        size, slack = self.units[self.whole][unit], max(TOLERANCE * self.sizes[self.whole], 1)
+        return min(size, size + self.excess(self.whole)) > slack
+
     def beside(self, unit: int, number: int) -> int:
         """The set's images on this unit's side, with its own."""
         return self.tested[number] if self.is_test[unit] else self.sizes[number] - self.tested[number]
@@ -108,7 +113,7 @@ def _share_clusters(tally: _Tally, random: np.random.Generator, evenly: bool) ->
             if evenly and free and (picks := round(wanted * len(free) / sum(units[u] for u in free))) > 0:
                 order[:0] = ((np.arange(picks) + random.random()) * len(free) / picks).astype(int).tolist()
             for unit in (free[place] for place in dict.fromkeys(order)):
-                if units[unit] < 2 * wanted:
+                if units[unit] < 2 * wanted and not tally.is_too_large(unit):
                     tally.flip(unit)
                     wanted -= units[unit]
             tally.placed.update(free)
