@@ -167,7 +167,7 @@ def test_candidates_are_collected_screened_and_boxed(call, tmp_path, monkeypatch
         assert sorted(path[-2:] for path, _, _ in server.log) == ["23", "24"]
 
     assert "results that gave no usable picture: 2" in printed
-    assert "2 classes are short of 10 pairs: ride bicycle (0), hold cup (0)" in printed
+    assert "short of 10 pairs, 2 in all: ride bicycle (0), hold cup (0)" in printed
     kept = Workspace(tmp_path / "work").kept()
     reasons = ["a duplicate of " + kept[1].name, "near the training image HICO_train2015_00000000.jpg"]
     assert list(load(tmp_path / "work/balance.json")["dropped"].values()) == reasons

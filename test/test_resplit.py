@@ -324,8 +324,29 @@ def test_a_video_of_hands_goes_to_one_side_with_all_its_fields(call, tmp_path):
     assert "<h3>&lt;i&gt;: a hand holding an object</h3>" in (tmp_path / "new/report.html").read_text()
 
     save(truth, json.dumps(labels | {"images": [image | {"group": 1} for image in labels["images"]]}))
-    with pytest.raises(HoiError, match="40 images in 1 groups cannot be split"):
+    with pytest.raises(HoiError, match="they form only 1"):
         call("data", "resplit", "--truth=set", "--embeddings", vectors, "--out=one")
+
+
+def test_frames_that_only_their_names_tie_to_a_video_stay_together(call, tmp_path):
+    names = [f"clip{number % 5}_stamp_{number}.jpg" for number in range(30)]
+    files = save(tmp_path / "cvat.json", coco([], names)), save_vectors(tmp_path / "v.npz", names)
+    call("data", "resplit", "--truth", files[0], "--embeddings", files[1], "--out=new")
+    assert len({name[:5] for name in load(tmp_path / "new/split.json")["test"]}) == 1
+
+
+def test_joined_datasets_keep_their_own_pictures_apart(call, tmp_path, dinov2):
+    for folder in (tmp_path / "sets/a", tmp_path / "sets/b"):
+        save(folder / "annotations.json", coco(holds(range(5)), 5))
+        for number in range(5):
+            write_image(folder / f"{number}.jpg", picture([number, ord(folder.name)]))
+    call("data", "resplit", "--truth=sets", "--embedder", dinov2, "--out=new")
+    test = read_dataset(Source(tmp_path / "new/test.json")).images
+    assert [image.name for image in test] == load(tmp_path / "new/split.json")["test"]
+    assert [(i.name[:2], i.path.is_file(), len(i.truth.links)) for i in test] == [
+        ("a/", True, 1),
+        ("b/", True, 1),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def _check(rows: Floats, classes: int) -> None:
 
 
 def _npz(path: Path, _: HicoLabels) -> tuple[Floats, list[str] | None]:
-    with np.load(path, allow_pickle=False) as file:
+    with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
         if missing := [name for name in NPZ_ARRAYS if name not in file]:
             raise ValueError(f"has no array '{missing[0]}'; it needs {', '.join(NPZ_ARRAYS)}")
         arrays = {name: file[name] for name in NPZ_ARRAYS}
@@ -107,7 +107,8 @@ def _qpic(path: Path, _: HicoLabels) -> tuple[Floats, None]:
     """What QPIC's evaluator is given. Each query has a score for every verb."""
     import torch
 
-    saved, parts = torch.load(path, "cpu", weights_only=True), [np.empty((0, 11))]
+    with blaming(f"{path}: is not a file of PyTorch tensors"):
+        saved, parts = torch.load(path, "cpu", weights_only=True), [np.empty((0, 11))]
     if not isinstance(saved, dict):
         raise ValueError("must hold {'preds': preds, 'gts': gts}, as only gts says which image is which")
     for own, truth in zip(saved["preds"], saved["gts"], strict=True):

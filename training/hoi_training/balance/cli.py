@@ -114,7 +114,7 @@ def _print(summary: "Summary", out: Path | None) -> None:
     print(as_text(balance_table(summary["balance"])))
     if short := [f"{name} ({count})" for name, count in summary["short"].items()]:
         shown = [*short[:SHORT_SHOWN], "..."] if out and len(short) > SHORT_SHOWN else short
-        print(f"{len(short)} classes are short of {summary['pairs_wanted']} pairs: {', '.join(shown)}")
+        print(f"Classes short of {summary['pairs_wanted']} pairs, {len(short)} in all: {', '.join(shown)}")
     if out:
         if counts := summary.get("candidates", {}):
             print(counts_line(counts))

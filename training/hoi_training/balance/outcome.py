@@ -1,13 +1,13 @@
 """The last steps of a run: what is labelled, what is short, and the balanced set itself."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from hoi_evaluation.hico.balance import balance_of
 from hoi_evaluation.hico.classes import HICO_DET
-from hoi_evaluation.hico.files import write_hico
+from hoi_evaluation.hico.files import PPDM_FILES, write_hico
 from hoi_evaluation.hico.labels import ROOT, HicoImage, HicoLabels
 from hoi_evaluation.labels import Omissions
 from hoi_perception.files import atomic_path
@@ -16,7 +16,7 @@ from .cvat import write_cvat
 from .options import Settings
 from .question import READY, Standing, standings
 from .selection import select
-from .workspace import FORMAT_VERSION, Workspace, save
+from .workspace import FORMAT_VERSION, Candidate, Workspace, save
 
 DATASET, SUMMARY = "dataset", "balance.json"
 Summary = dict[str, Any]
@@ -54,35 +54,31 @@ def write_subset(out: Path, labels: HicoLabels, settings: Settings, omissions: O
     return chosen
 
 
+def _remove_stale(workspace: Workspace, chosen: Collection[str]) -> None:
+    """What an earlier run wrote and this one did not. Other files in the folder are the user's."""
+    pictures = [f"{ROOT}/images/test2015/{name}" for name in workspace.candidates if name not in chosen]
+    labels = [] if chosen else ["instances_test2015.json", f"{ROOT}/annotations/{PPDM_FILES['test']}"]
+    for name in (*pictures, *labels):
+        (workspace.folder / DATASET / name).unlink(missing_ok=True)
+
+
+def _credit(candidate: Candidate) -> dict[str, object]:
+    boxes = (
+        "corrected in CVAT"
+        if candidate.corrected
+        else f"model-labelled by {candidate.detector}, and accepted"
+    )
+    return {"credits": candidate.credits, "boxes": boxes}
+
+
 def finish(workspace: Workspace, omissions: Omissions) -> Summary:
-    """Whatever an earlier run selected and this one does not is taken out of the dataset."""
-    known, settings, dataset = standings(workspace), workspace.settings, workspace.folder / DATASET
+    known, settings = standings(workspace), workspace.settings
     write_cvat(workspace, known)
     labels = labelled(workspace, known)
     chosen = write_subset(workspace.folder, labels, settings, omissions)
-    names = {image.name for image in chosen.images}
-    stale = [
-        p
-        for p in dataset.glob(f"{ROOT}/images/*/*")
-        if p.name in workspace.candidates and p.name not in names
-    ]
-    for path in (
-        stale
-        if names
-        else [*stale, *dataset.glob("instances_test2015.json"), *dataset.glob("*/*/test_hico.json")]
-    ):
-        path.unlink()
-    credits = {
-        name: {
-            "credits": each.credits,
-            "boxes": "corrected in CVAT"
-            if each.corrected
-            else f"model-labelled by {each.detector}, and accepted",
-        }
-        for name, each in workspace.candidates.items()
-        if name in names
-    }
-    save(dataset / "credits.json", {"format_version": FORMAT_VERSION, "images": credits})
+    credits = {image.name: _credit(workspace.candidates[image.name]) for image in chosen.images}
+    save(workspace.folder / DATASET / "credits.json", {"format_version": FORMAT_VERSION, "images": credits})
+    _remove_stale(workspace, credits)
     dropped = {name: each.dropped for name, each in workspace.candidates.items() if each.dropped}
     states = Counter(state for state, _ in known.values())
     counts = {"candidates": len(workspace.candidates), "dropped": len(dropped), **states}

@@ -40,16 +40,13 @@ class Job:
 def from_labels(
     truth: Sequence[Path], images: Path | None, out: Path | None, settings: Settings, omissions: Omissions
 ) -> Summary:
-    labels = read_with_pictures([Source(path, omissions=omissions) for path in truth], images).for_side(
-        "test"
-    )
+    sources = [Source(path, omissions=omissions) for path in truth]
+    labels = replace(read_with_pictures(sources, images).for_side("test"), format="instances")
     if settings.classes and labels.classes.pairs != HICO_DET.pairs:
         raise HoiError(f"{truth[0]}: has classes of its own, which --classes cannot name")
     if not out:
         return summarise(settings, labels)
-    summary = summarise(
-        settings, labels, write_subset(out, replace(labels, format="instances"), settings, omissions)
-    )
+    summary = summarise(settings, labels, write_subset(out, labels, settings, omissions))
     save(out / SUMMARY, summary)
     return summary
 
@@ -60,12 +57,9 @@ def grow(out: Path, changes: Mapping[str, Any], job: Job, omissions: Omissions) 
     if settings.training is None:
         raise HoiError("say which images models are trained on, to keep them out: --training FOLDER, or none")
     training = [file for folder in settings.training for file in pictures_below(Path(folder))]
-    if inside := [
-        f
-        for f in (*job.candidates, *map(Path, settings.training))
-        if out.resolve().is_relative_to(f.resolve())
-    ]:
-        raise HoiError(f"{out}: lies inside {inside[0]}, which is an input; choose another --out")
+    for folder in (*job.candidates, *map(Path, settings.training)):
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise HoiError(f"{out}: lies inside {folder}, which is an input; choose another --out")
     files = [each for folder in job.candidates for each in list_candidates(folder)]
     refuse_overwrite([out / LABELS], filter(None, [job.corrected]))
     try:

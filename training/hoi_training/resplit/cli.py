@@ -78,6 +78,7 @@ def resplit(
         raise HoiError(f"{missing:,} images are missing, such as {example}; name their folder with --images")
 
     from . import report
+    from .assignment import TOLERANCE
     from .splitting import Looks, Method, Split
     from .vectors import read_vectors
 
@@ -107,6 +108,8 @@ def resplit(
     print_notes(
         [*pool.omissions.lines(), *(f"{name} is {why}" for name, why in content["one_sided"].items())]
     )
+    if abs(split.is_test.mean() - test_share) > TOLERANCE:
+        print_notes([f"whole images and groups came no nearer to a test share of {test_share:.1%}"])
     print(
         f"Wrote {len(content['train']):,} training and {len(content['test']):,} test images' labels to {out}"
     )

@@ -1,16 +1,15 @@
 """The images to be split, whichever kind of dataset they come from."""
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from hoi_evaluation.coco_writer import write_coco
 from hoi_evaluation.found import Indices
 from hoi_evaluation.hico.files import is_hico, read_with_pictures, write_hico
 from hoi_evaluation.hico.labels import SIDES, HicoLabels
@@ -20,6 +19,7 @@ from hoi_evaluation.readers import Source, read_datasets
 from hoi_perception.errors import HoiError
 from hoi_perception.graph import Role
 
+from ..refinement.joining import write_joined
 from .assignment import Mask
 
 
@@ -95,6 +95,12 @@ def _shown_in(image: LabelledImage) -> list[str]:
     return list(Counter(counts).elements()) or ["a scene with no hands"]
 
 
+def _group_of(image: LabelledImage) -> str:
+    """Frames that have been through CVAT have lost their group, but still show their clip."""
+    is_frame = image.frame is not None or image.truth.stamp is not None
+    return image.clip if image.group == image.name and image.clip and is_frame else image.group
+
+
 def _hands_pool(dataset: Dataset, omissions: Omissions) -> Pool:
     roots = {root: root.resolve() for root in {image.root for image in dataset.images}}
     top = Path(os.path.commonpath(roots.values()))
@@ -113,25 +119,26 @@ def _hands_pool(dataset: Dataset, omissions: Omissions) -> Pool:
         ImageClass(f"{subset}: {shown}" if subset else shown, f"A photo of {shown}", np.array(own))
         for (subset, shown), own in sorted(members.items())
     ]
-    is_one_file = dataset.format == "coco" and len(dataset.files) == 1
-    write_side = partial(_write_part, dataset.files[0]) if is_one_file else write_coco
 
     def write(is_test: Mask, draft: Path, final: Path) -> None:
-        for side, kept in zip(SIDES, (~is_test, is_test), strict=True):
-            write_side(
-                draft / f"{side}.json", final / f"{side}.json", [images[n] for n in np.flatnonzero(kept)]
-            )
+        """A COCO file's own records are kept, with every field that they have."""
+        is_one_file = dataset.format == "coco" and len(dataset.files) == 1
+        if not is_one_file:
+            write_joined(draft / "test.json", dataset)
+        source = JsonFile(dataset.files[0] if is_one_file else draft / "test.json")
+        whole = source.read(dict[str, Any], "a COCO label file")
+        ids = [i.id for i in dataset.images] if is_one_file else [each["id"] for each in whole["images"]]
+        tested = {id(images[number]) for number in np.flatnonzero(is_test)}
+        sides = {own: SIDES[id(image) in tested] for own, image in zip(ids, dataset.images, strict=True)}
+        info = whole["info"] if isinstance(whole.get("info"), dict) else {}
+        whole["info"] = info | {"image_root": os.path.relpath(top, final.resolve())}
+        for side in SIDES:
+            part = {
+                key: [each for each in whole[key] if sides[as_id(each[own])] == side]
+                for key, own in (("images", "id"), ("annotations", "image_id"))
+            }
+            (draft / f"{side}.json").write_bytes(msgspec.json.encode(whole | part))
 
     paths = [image.path if image.path.is_file() else None for image in images]
-    lost = Omissions() if is_one_file else omissions
-    return Pool(names, paths, classes, write, lost, [image.group for image in images])
-
-
-def _write_part(whole: Path, draft: Path, final: Path, images: Sequence[LabelledImage]) -> None:
-    """A COCO file's own records, with every field that they have."""
-    content, ids = json.loads(JsonFile(whole).data), {image.id for image in images}
-    content["images"] = [each for each in content["images"] if as_id(each["id"]) in ids]
-    content["annotations"] = [each for each in content["annotations"] if as_id(each["image_id"]) in ids]
-    info = content["info"] if isinstance(content.get("info"), dict) else {}
-    content["info"] = info | {"image_root": os.path.relpath(images[0].root.resolve(), final.resolve().parent)}
-    draft.write_text(json.dumps(content) + "\n", "utf-8")
+    lost = Omissions() if dataset.format == "coco" else omissions
+    return Pool(names, paths, classes, write, lost, list(map(_group_of, images)))

@@ -50,8 +50,8 @@ class Split:
         self.is_test = self._assign([each.parts() for each in self.clustered.values()], method.pick == "even")
         if self.is_test.all() or not self.is_test.any():
             raise HoiError(
-                f"{len(pool.names):,} images in {self.unit_of.max() + 1:,} groups cannot be split at "
-                f"{method.test_share:g}, as a group, such as a video, goes to one side whole"
+                f"these images cannot be split at {method.test_share:g}: a group, such as a video, goes to "
+                f"one side whole, and they form only {self.unit_of.max() + 1:,}"
             )
 
     def _assign(self, classes: Sequence[Sequence[Indices]], evenly: bool = False) -> Mask:
