@@ -63,7 +63,7 @@ def _check(rows: Floats, classes: int) -> None:
 
 
 def _npz(path: Path, _: HicoLabels) -> tuple[Floats, list[str] | None]:
-    with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+    with path.open("rb") as data, np.lib.npyio.NpzFile(data, allow_pickle=False) as file:
         if missing := [name for name in NPZ_ARRAYS if name not in file]:
             raise ValueError(f"has no array '{missing[0]}'; it needs {', '.join(NPZ_ARRAYS)}")
         arrays = {name: file[name] for name in NPZ_ARRAYS}

@@ -28,7 +28,7 @@ def normalised(rows: NDArray[Any]) -> Vectors:
 
 
 def read_vectors(path: Path, names: Sequence[str]) -> Vectors:
-    with blaming(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+    with blaming(path), path.open("rb") as data, np.lib.npyio.NpzFile(data, allow_pickle=False) as file:
         if not {"filenames", "embeddings"} <= set(file):
             raise ValueError("needs the arrays 'filenames' and 'embeddings'")
         rows, vectors = (
