@@ -28,8 +28,10 @@ class Pipeline:
         timing: Timing | None = None,
         segmenter: Segmenter | None = None,
         first_epoch: int = 0,
+        score_threshold: float | None = None,
     ) -> None:
-        self.detector = detector
+        """`score_threshold` replaces the detector's, for this stream only."""
+        self.detector, self._threshold = detector, score_threshold
         self.tracker = Tracker(timing, first_epoch) if smoothing else None
         self._placer = Placer(segmenter)
         self._last_pose: tuple[Pose, int] | None = None
@@ -38,10 +40,10 @@ class Pipeline:
     def process(self, frame: Frame, queries: Queries | None = None) -> Graph:
         """`queries` is the network's answer for the frame, if it has been run already."""
         picture = queries or frame.rgb
+        start_score = self.detector.score_threshold if self._threshold is None else self._threshold
         if self.tracker is None or frame.stamp is None:
-            graph = self.detector.detect(picture, stream=frame.stamp is not None)
+            graph = self.detector.detect(picture, stream=frame.stamp is not None, score_threshold=start_score)
             return self._placer.update(replace(graph, stamp=frame.stamp), frame)
-        start_score = self.detector.score_threshold
         graph = self.detector.detect(picture, stream=True, score_threshold=KEEP_SHARE * start_score)
         graph = self.tracker.update(graph, frame.stamp, start_score, self._camera_moved(frame), frame.arrived)
         self._untold += graph.events  # Should the rest fail, they go out with the next graph.

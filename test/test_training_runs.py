@@ -88,7 +88,9 @@ def as_two_processes(launcher, *command):
 def assert_same_gradients(ours, theirs):
     ours, theirs = torch.load(ours), torch.load(theirs)
     whole = torch.cat([value.flatten() for value in theirs.values()]).norm()
-    errors = {name: (ours[name] - value).norm() / (value.norm() + 1e-4 * whole) for name, value in theirs.items()}
+    errors = {
+        name: (ours[name] - value).norm() / (value.norm() + 1e-4 * whole) for name, value in theirs.items()
+    }
     # Rounding can flip one ReLU, which moves the gradients before it by up to a percent.
     assert not {name: error for name, error in errors.items() if not error <= 2e-2}
     assert torch.stack(list(errors.values())).median() <= 5e-4

@@ -1,18 +1,15 @@
 """`hoi web`."""
 
-from typing import Annotated
-
-from typer import Option
-
-from ..settings import AUTO, HELP, Backend, Precision
+from ..settings import AUTO
 from ..web.options import LOOPBACK, Host, Port
+from .options import Device, Model, TheBackend, ThePrecision
 
 
 def web(
-    model: Annotated[str, Option(help=HELP["model"])] = AUTO,
-    device: Annotated[str, Option(help=HELP["device"])] = AUTO,
-    backend: Annotated[Backend, Option(help=HELP["backend"])] = AUTO,
-    precision: Annotated[Precision, Option(help=HELP["precision"])] = AUTO,
+    model: Model = AUTO,
+    device: Device = AUTO,
+    backend: TheBackend = AUTO,
+    precision: ThePrecision = AUTO,
     host: Host = LOOPBACK,
     port: Port = 8080,
 ) -> None:

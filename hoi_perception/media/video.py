@@ -18,6 +18,11 @@ MISSING_SECONDS = 0.5
 """A video that ends this much before its header says is taken to be cut off."""
 
 
+def upright(frame: av.VideoFrame) -> Rgb:
+    turned = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    return np.ascontiguousarray(turned, np.uint8)
+
+
 class Video:
     """Iterates over upright frames, with stamps that rise from zero."""
 
@@ -55,8 +60,7 @@ class Video:
                 start = time if start is None else start
                 shown_for = frame.duration * frame.time_base if frame.duration and frame.time_base else 0
                 end = max(end, time - start + max(float(shown_for), 1 / self.fps))
-                upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                yield Frame(np.ascontiguousarray(upright, np.uint8), round((time - start) * SECOND))
+                yield Frame(upright(frame), round((time - start) * SECOND))
         if start is None:
             raise HoiError(f"{self.path}: holds no frames")
         if end < self._seconds - MISSING_SECONDS:

@@ -11,12 +11,12 @@ from ..detection import Detector
 from ..detection.detector import Queries
 from ..detection.postprocess import NMS_IOU
 from ..errors import HoiError, first_line
-from ..graph import Frame, Graph
+from ..graph import Frame
 from ..media.images import Stills
 from ..media.outputs import open_outputs
 from ..media.video import Video
-from ..settings import KEEP_SHARE
-from ..tracking import Tracker, with_last_events
+from ..pipeline import Pipeline
+from ..tracking import with_last_events
 from .pictures import as_jpeg
 
 MAX_BYTES, MAX_FRAMES, MAX_PIXELS = 256 * 2**20, 900, 64_000_000
@@ -85,15 +85,8 @@ class Upload:
             out = Path(folder, "predictions.json")
             head = settings | {"score_thr": threshold, "nms_iou": NMS_IOU["live"]}
             with open_outputs([out], self.source, head) as record:
-                tracker = Tracker()
-                for frame, graph in with_last_events(self._graphs(threshold, tracker), tracker.reset):
+                pipeline = Pipeline(self._detector, score_threshold=threshold)
+                graphs = ((frame, pipeline.process(frame, queries)) for frame, queries in self._frames)
+                for frame, graph in with_last_events(graphs, pipeline.reset):
                     record(frame, graph)
             return out.read_bytes()
-
-    def _graphs(self, threshold: float, tracker: Tracker) -> Iterator[tuple[Frame, Graph]]:
-        for frame, queries in self._frames:
-            if frame.stamp is None:
-                yield frame, self._detector.graph(queries, "live", False, threshold)
-            else:
-                found = self._detector.graph(queries, "live", True, KEEP_SHARE * threshold)
-                yield frame, tracker.update(found, frame.stamp, threshold)

@@ -7,7 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import av
-import numpy as np
 
 from hoi_perception.bags import Bag, BagChoice, is_bag
 from hoi_perception.bags.recording import METADATA
@@ -15,7 +14,7 @@ from hoi_perception.errors import HoiError
 from hoi_perception.graph import SECOND, Rgb
 from hoi_perception.media.images import Stills
 from hoi_perception.media.sources import open_source
-from hoi_perception.media.video import Video
+from hoi_perception.media.video import Video, upright
 
 from .movements import TOLERANCE
 
@@ -66,8 +65,7 @@ class _IndexedVideo(Video):
                 frame = next((each for each in decoded if (each.pts or 0) >= self._ticks[index]), None)
                 if frame is None or frame.pts != self._ticks[index]:
                     raise HoiError(f"{self.path}: frame {index} cannot be decoded")
-                upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                yield index, np.ascontiguousarray(upright, np.uint8)
+                yield index, upright(frame)
 
 
 class Footage:
