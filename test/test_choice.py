@@ -18,7 +18,6 @@ from hoi_perception.detection.catalogue import LITE_PATH
 from hoi_perception.detection.choice import judge, store, switch, ways
 from hoi_perception.detection.choice.agreement import compare
 from hoi_perception.detection.choice.store import Store, Verdict
-from hoi_perception.detection.choice.trial import Job
 from hoi_perception.detection.weights import read_weights, write_weights
 from hoi_perception.errors import HoiError
 
@@ -39,9 +38,12 @@ def in_process(monkeypatch):
 
     class Trial:
         def __init__(self, job):
+            self.job = job
             jobs.append(job)
             job.field.store.writable()
             judge.try_ways(job)
+
+        running = False
 
         def finish(self):
             return ""
@@ -142,6 +144,7 @@ def test_a_chosen_precision_that_overflows_later_is_dropped(cup_frames, caplog):
     assert len(detector.detect(cup_frames[0].rgb).links) == 1
     assert detector.ways_used == {PLAIN}
     assert "Giving up torch in bf16" in caplog.text
+    assert load().engine.way == PLAIN
 
 
 def test_the_cache_is_keyed_by_content_library_and_device(tmp_path, monkeypatch):
@@ -191,7 +194,7 @@ def test_pytorch_serves_during_an_export_even_without_a_cache(cup_frames, tmp_pa
     assert not scratch.exists()
 
 
-def test_closing_ends_the_trial_and_a_failed_back_end_that_was_asked_for_is_an_error(cup_frames, monkeypatch):
+def test_closing_ends_the_trial(cup_frames):
     detector = load(backend="onnx", background=True)
     while not detector.engine._trial:
         detector.detect(cup_frames[0].rgb)
@@ -200,14 +203,36 @@ def test_closing_ends_the_trial_and_a_failed_back_end_that_was_asked_for_is_an_e
     detector.close()
     assert not process.exists()
 
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_back_end_that_was_asked_for_fails_loudly_and_for_good(
+    in_process, cup_frames, monkeypatch, background
+):
     def fail(*_):
-        raise RuntimeError("no compiler")
+        raise RuntimeError("no exporter")
+
+    def run(frames):
+        for _ in range(frames):
+            detector.detect(cup_frames[0].rgb)
 
     monkeypatch.setattr(judge, "build", fail)
-    field = detector.engine._field
-    judge.try_ways(Job(field, SIZE, field.ways, []))
-    with pytest.raises(HoiError, match=r"onnx in fp32 was asked for, but .*no compiler"):
-        detector.detect(cup_frames[0].rgb)
+    monkeypatch.setattr(switch, "LOOK_SECONDS", 0)
+    Store.of(LITE_PATH, CPU).remember(Way("onnx", "fp32"), SIZE, Verdict(outcome="failed", reason="earlier"))
+    detector = load(backend="onnx", background=background)
+    for frames in (10, 1):
+        with pytest.raises(HoiError, match="onnx in fp32 was asked for, but it failed: no exporter"):
+            run(frames)
+
+
+def test_a_damaged_export_is_passed_over_and_dropped(cup_frames, caplog):
+    own, way = Store.of(LITE_PATH, CPU), Way("openvino", "bf16")
+    own.remember(way, SIZE, WON)
+    own.built(way, SIZE).write_bytes(b"cut off")
+    detector = load(backend="auto")
+    detector.prepare([cup_frames[0].rgb], frames=50)
+    assert len(detector.detect(cup_frames[0].rgb).links) == 1
+    assert "Giving up openvino in bf16" in caplog.text
+    assert not own.built(way, SIZE).exists()
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ Outcome = Literal["agrees", "differs", "unseen", "failed"]
 LEAST_FRAMES = 3
 """With detections. On empty frames anything agrees."""
 MOST_DETECTIONS = 50
+NOT_FINITE = "it gave numbers that are not finite"
 
 LEAST_IOU, MOST_CHANGE = 0.8, 0.1
 """A detection is confirmed by a box this close, whose score has changed no more. So is a link's."""
@@ -31,7 +32,7 @@ def compare(
 ) -> tuple[Outcome, str]:
     """Each side's detections are looked for among all of the other's queries. Gives the reason too."""
     if not all(answer.finite for answer in other):
-        return "differs", "it gave numbers that are not finite"
+        return "differs", NOT_FINITE
     if (frames := sum(has_detections(answer, threshold) for answer in plain)) < LEAST_FRAMES:
         return "unseen", f"only {frames} of {len(plain)} frames had detections to compare"
     checks = [

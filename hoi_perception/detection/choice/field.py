@@ -26,9 +26,12 @@ class Field:
     store: Store
 
     def verdict(self, way: Way, size: Size) -> Verdict | None:
-        """None while there is something to find out, or to build again."""
+        """None while there is something to find out, or to build again.
+
+        The way that was asked for needs no proof, but a failure of it is never taken as final.
+        """
         verdict = self.store.verdict(way, size)
-        if verdict is None or (verdict.outcome == "unseen" and way != self.wish.obeyed):
+        if verdict is None or verdict.outcome == ("failed" if way == self.wish.obeyed else "unseen"):
             return None
         gone = way.is_built and self.usable(way, verdict) and not self.store.built(way, size).exists()
         return None if gone else verdict
@@ -39,7 +42,7 @@ class Field:
         return verdict is not None and verdict.outcome == "agrees" and (verdict.speed > 1 or asked)
 
     def usable(self, way: Way, verdict: Verdict) -> bool:
-        return self.wins(verdict) or (way == self.wish.obeyed and verdict.outcome != "failed")
+        return self.wins(verdict) or way == self.wish.obeyed
 
     def best(self, size: Size, built: bool = True) -> Way | None:
         """Of the ways that can be used at once. Without `built`, of those that take any size."""
@@ -67,7 +70,11 @@ class Field:
             path = self.store.built(way, size)
             with suppress(OSError):
                 os.utime(path)  # for the cache's limit
-            return open_built(way, path, self.device, path.with_suffix(""))
+            try:
+                return open_built(way, path, self.device, path.with_suffix(""))
+            except Exception:
+                self.store.tidy([path])  # It may be damaged, so it is built again next time.
+                raise
         self.check_weights()
         return TorchEngine(self.weights, self.device, way.precision)
 

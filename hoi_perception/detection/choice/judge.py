@@ -95,8 +95,6 @@ def _try(way: Way, job: Job, judge: Judge) -> Verdict:
         raise  # These say nothing of the way, so they are not remembered.
     except Exception as error:
         traceback.print_exc()
-        if way.is_built:  # It may be damaged.
-            job.made.add(field.store.built(way, job.size))
         return Verdict(outcome="failed", reason=first_line(error))
 
 

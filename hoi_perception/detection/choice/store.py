@@ -42,10 +42,13 @@ class Verdict(BaseModel):
     """As a multiple of plain float32's, on the same frames."""
 
     def __str__(self) -> str:
-        if self.outcome in ("agrees", "differs"):
-            relation = "agrees with" if self.outcome == "agrees" else "differs from"
-            return f"{relation} float32, at {self.speed:.2f} times its speed: {self.reason}"
-        return f"{'failed' if self.outcome == 'failed' else 'is not proven'}: {self.reason}"
+        words = {
+            "agrees": f"agrees with float32, at {self.speed:.2f} times its speed",
+            "differs": "differs from float32",
+            "unseen": "is not proven",
+            "failed": "failed",
+        }
+        return f"{words[self.outcome]}: {self.reason}"
 
 
 @dataclass

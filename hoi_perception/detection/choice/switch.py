@@ -6,14 +6,16 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from ...errors import HoiError, first_line
 from ...graph import Rgb
 from ...model.layers import Size
 from ..backends import Answer, Engine, Pictures, Way
 from ..interruption import Interrupted
-from .agreement import has_detections
+from .agreement import NOT_FINITE, has_detections
 from .field import Field
+from .store import Verdict
 from .trial import Job, Trial
 
 logger = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ class Switch(Engine):
         self._trial: Trial | None = None
         self._loader = ThreadPoolExecutor(1, "hoi-loader")
         self._loading: tuple[Way, Size, Future[Engine]] | None = None
-        self._next_look = 0.0
+        self._next_look, self._hopeless = 0.0, ""
         self._fallback = Way("torch", field.wish.obeyed.precision)
         self._base = field.open(field.best(any_size, built=False) or self._fallback, any_size)
         self._built: dict[Size, Engine] = {}
@@ -50,8 +52,14 @@ class Switch(Engine):
     def __call__(self, pictures: Pictures) -> list[Answer]:
         size = pictures.shape[1:3]
         self._recent.append(size)
+        if self._hopeless:
+            raise HoiError(self._hopeless)
         if self._background:
-            self._look_ahead()
+            try:
+                self._look_ahead()
+            except Exception as error:  # PyTorch must not go on in the place of what was asked for.
+                self._hopeless = first_line(error)
+                raise
         elif self._field.wish.obeyed.is_built and size not in self._built:
             self.prepare(list(pictures), math.inf)
         engine = self._built.get(size, self._base)
@@ -59,7 +67,11 @@ class Switch(Engine):
             answers = engine(pictures)
             chosen = engine.way not in (self._fallback, self._field.wish.obeyed)
             if chosen and not all(answer.finite for answer in answers):
-                raise HoiError("it gave numbers that are not finite")
+                with suppress(OSError):
+                    self._field.store.remember(
+                        engine.way, size, Verdict(outcome="differs", reason=NOT_FINITE)
+                    )
+                raise HoiError(NOT_FINITE)
         except Interrupted:
             raise
         except Exception as error:
@@ -124,7 +136,9 @@ class Switch(Engine):
     def _check_trial(self, size: Size, problem: str) -> None:
         obeyed = self._field.wish.obeyed
         if obeyed.is_built and not self._field.best(size):
-            raise HoiError(f"{obeyed} was asked for, but {problem or self._field.verdict(obeyed, size)}")
+            raise HoiError(
+                f"{obeyed} was asked for, but {problem or f'it {self._field.store.verdict(obeyed, size)}'}"
+            )
         if problem:
             logger.warning("Staying with %s, as %s.", self.way, problem)
 
