@@ -30,4 +30,13 @@ install(FILES ${messages} DESTINATION ${site_packages}/${PROJECT_NAME}/assets/ms
 install(PROGRAMS scripts/hoi_node DESTINATION lib/${PROJECT_NAME})
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})
 
+# The installed node, with its weights, on the bundled clip. The full tests need more: see `make test`.
+if(BUILD_TESTING)
+  add_test(NAME demo COMMAND python3 -m hoi_perception.cli demo --out demo.mp4)
+  set_tests_properties(demo PROPERTIES
+    PASS_REGULAR_EXPRESSION "graphs .*: hand [0-9]+ holds object"
+    FAIL_REGULAR_EXPRESSION "without the node"
+    TIMEOUT 300)
+endif()
+
 ament_package()

@@ -1,4 +1,4 @@
-"""How the process keeps and returns a network's memory."""
+"""How the process keeps and returns a network's memory and threads."""
 
 import ctypes
 import gc
@@ -8,6 +8,7 @@ import torch
 
 MEGABYTE = 1 << 20
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8  # from glibc's malloc.h
+OMP_PAUSE_SOFT = 1
 
 
 def keep_freed_memory() -> None:
@@ -30,5 +31,15 @@ def release_memory() -> None:
 
 
 def trim_heap(*_: object) -> None:
+    """Also serves as a module's hook."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_threads() -> None:
+    """End this thread's OpenMP team, because another thread will run the network.
+
+    With more threads than cores, OpenMP sleeps after every operation, and a frame takes a fifth longer.
+    """
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):  # from OpenMP 5 on
+        pause(OMP_PAUSE_SOFT)

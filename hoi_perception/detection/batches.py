@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..graph import Rgb
+from .allocator import release_threads
 from .backends import Answer, Pictures
 from .interruption import interrupting
 
@@ -28,6 +29,7 @@ def answer_all(
 
     def finished(leave: int) -> Iterator[tuple[T, Answer]]:
         while len(running) > leave:
+            release_threads()
             yield from zip(running[0][0], running[0][1].result(), strict=True)
             running.popleft()
 

@@ -15,6 +15,7 @@ from ..errors import HoiError
 from ..graph import Entity, Graph, Link, LinkKind, Rgb, Role
 from ..settings import AUTO, MAX_LONG_SIDE, MIN_LONG_SIDE, Postprocess, check_range
 from . import postprocess as post
+from .allocator import release_threads
 from .backends import Answer, Engine, Pictures, Way
 from .batches import BATCH_PIXELS, answer_all
 from .catalogue import find_model
@@ -116,6 +117,7 @@ class Detector:
             hand_link_threshold=hand_link_threshold,
             tool_link_threshold=tool_link_threshold,
         )
+        release_threads()
         logger.info("Running '%s' with %s: %s.", name, engine.way, engine.provider)
         return detector
 

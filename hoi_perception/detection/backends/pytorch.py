@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...model import HoiDetr
 from ...model.necks import Pyramid
-from ..allocator import keep_freed_memory, release_memory, trim_heap
+from ..allocator import keep_freed_memory, release_memory, release_threads, trim_heap
 from .cuda_graphs import CudaGraphs
 from .engine import Answer, Engine, Pictures, Way
 from .predictor import Predictor, lean_network
@@ -34,6 +34,7 @@ class TorchEngine(Engine):
         self._predictor = lru_cache(CACHED_SIZES)(partial(Predictor, self.network))
         self._graphs = CudaGraphs(device) if device.type == "cuda" else None
         release_memory()
+        release_threads()
         if device.type == "cpu":
             keep_freed_memory()
             if isinstance(self.network.neck, Pyramid):
