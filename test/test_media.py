@@ -6,7 +6,7 @@ from PIL import Image
 
 from hoi_perception.errors import HoiError
 from hoi_perception.graph import SECOND
-from hoi_perception.media.images import read_image
+from hoi_perception.media.images import Stills, read_image
 from hoi_perception.media.video import Video, video_writer
 
 
@@ -71,3 +71,10 @@ def test_a_cut_off_video_is_not_taken_for_the_whole(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(HoiError, match=r"cut off|not a readable"):
         list(Video(path))
+
+
+def test_photos_that_a_folder_cannot_give_are_counted(tmp_path, caplog):
+    for name in ("a.JPG", "b.HEIC", "c.heic", "notes.txt"):
+        (tmp_path / name).touch()
+    assert [file.name for file in Stills(tmp_path).files] == ["a.JPG"]
+    assert "Leaving out 2 pictures, such as b.HEIC" in caplog.text

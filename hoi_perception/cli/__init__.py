@@ -28,6 +28,7 @@ EXTRAS = {
     "clips": "data",
     "resplit": "resplit",
     "balance": "resplit",
+    "tally": "resplit",
 }
 """What each command needs installed, where that is not `evaluate`."""
 
@@ -67,8 +68,7 @@ def main() -> None:
     except HoiError as error:
         sys.exit(printable(f"hoi: error: {error}"))
     except ModuleNotFoundError as error:
-        command = sys.argv[2:3] if sys.argv[1:2] == ["data"] else sys.argv[1:2]
-        extra = EXTRAS.get("".join(command), "evaluate")
+        extra = next((EXTRAS[word] for word in sys.argv[1:3] if word in EXTRAS), "evaluate")
         sys.exit(f"hoi: error: this needs '{error.name}'; in the checkout, run: pip install '.[{extra}]'")
     except OSError as error:
         sys.exit(f"hoi: error: {f'{error.filename}: ' if error.filename else ''}{first_line(error)}")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Annotated
 
@@ -54,6 +55,9 @@ def bench(
 
         yield from time_models(models, device, backend, precision, sizes)
 
+    def time_plugin(plugin: EntryPoint) -> Iterator[stages.Row]:
+        yield from plugin.load()(tubes)  # only now, as it may need an extra
+
     if out:
         check_outputs([out], map(Path, models), [".json"])
     runs = {
@@ -62,7 +66,7 @@ def bench(
         "geometry": score_geometry(segmenter, device),
         "node": stages.time_node(),
     }
-    runs |= {name: plugin.load()(tubes) for name, plugin in plugins("benchmarks").items()}
+    runs |= {name: time_plugin(plugin) for name, plugin in plugins("benchmarks").items()}
     if unknown := set(parts or ()) - runs.keys():
         raise HoiError(f"unknown part '{min(unknown)}': use {', '.join(runs)}")
     results: dict[str, list[stages.Row]] = {}
@@ -72,10 +76,15 @@ def bench(
                 raise HoiError("timing the node needs ROS 2 and the built package; run: hoi doctor")
             print("node: not timed, as there is no ROS 2 with built messages here")
             continue
-        for row in runs[part]:
-            results.setdefault(part, []).append(row)
-            figures = ", ".join(f"{name} {value:.4g}" for name, value in row.items() if name != "case")
-            print(f"{part}: {row['case']}: {figures}".removesuffix(": "), flush=True)
+        try:
+            for row in runs[part]:
+                results.setdefault(part, []).append(row)
+                figures = ", ".join(f"{name} {value:.4g}" for name, value in row.items() if name != "case")
+                print(f"{part}: {row['case']}: {figures}".removesuffix(": "), flush=True)
+        except ModuleNotFoundError as error:
+            if parts:
+                raise
+            print(f"{part}: not timed, as it needs '{error.name}'")
     if out:
         with atomic_path(out) as draft:
             draft.write_text(json.dumps({"format_version": 1, **results}, indent=2) + "\n", "utf-8")

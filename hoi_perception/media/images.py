@@ -1,15 +1,21 @@
 """Still pictures on disk."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from ..errors import HoiError, first_line
+from ..errors import HoiError, first_line, printable
 from ..graph import Frame, Rgb
 
+logger = logging.getLogger(__name__)
+
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+UNREAD_SUFFIXES = frozenset(
+    {".heic", ".heif", ".avif", ".gif", ".jfif", ".jxl", ".dng", ".cr2", ".nef", ".arw"}
+)
 
 
 def read_image(path: Path) -> Rgb:
@@ -32,9 +38,9 @@ def write_image(path: Path, rgb: Rgb) -> None:
     path.write_bytes(data.tobytes())
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def pictures_in(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
     visible = (file for file in folder.iterdir() if not file.name.startswith(".") and not file.is_dir())
-    return sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+    return sorted(file for file in visible if file.suffix.lower() in suffixes)
 
 
 class Stills:
@@ -44,6 +50,11 @@ class Stills:
         self.path, self.files = path, [path]
         if path.is_dir():
             self.files = pictures_in(path)
+            if unread := pictures_in(path, UNREAD_SUFFIXES):
+                example = printable(unread[0].name)
+                logger.warning(
+                    "Leaving out %d pictures, such as %s; save them as JPEG.", len(unread), example
+                )
             if not self.files:
                 raise HoiError(f"{path}: holds no images ({', '.join(sorted(SUFFIXES))})")
         self.length = len(self.files)
