@@ -13,6 +13,8 @@ def first_line(error: BaseException) -> str:
         problem = error.errors()[0]
         place = ".".join(str(part) for part in problem["loc"])
         message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "model_type":  # Its own words name one of our classes.
+            message = "must hold named values, as in 'name: value'"
         return f"{place}: {message}" if place else message
     text = getattr(error, "strerror", None) or str(error)
     return text.strip().partition("\n")[0] or type(error).__name__

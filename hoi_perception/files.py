@@ -1,13 +1,15 @@
 """Listing inputs, and writing outputs so that a reader sees all of one or none of it."""
 
+import errno
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import HoiError
+from .errors import HoiError, first_line
 
 SCRATCH_PREFIX = ".hoi-"
 
@@ -37,6 +39,10 @@ def writable_folder(path: Path) -> Path:
     nearest = path if path.is_dir() else next(parent for parent in path.parents if parent.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise HoiError(f"{nearest}: is not a folder that can be written to")
+    if (
+        not shutil.disk_usage(nearest).free and shutil.disk_usage(nearest).total
+    ):  # Some mounts report no size.
+        raise HoiError(f"{nearest}: its disk is full")
     return nearest
 
 
@@ -69,7 +75,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
     # Missing folders are made last, so that a failure leaves none behind.
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=writable_folder(path)) as scratch:
         draft = Path(scratch, path.name)
-        yield draft
+        try:
+            yield draft
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # A failed write names no file.
+                raise HoiError(f"{path}: was not written ({first_line(error)})") from error
+            raise
         if draft.is_dir():
             moves = [(f, path / f.relative_to(draft)) for f in draft.rglob("*") if f.is_file()]
         else:

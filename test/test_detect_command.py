@@ -156,7 +156,9 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, stop):
             time.sleep(0.05)
         time.sleep(0.3)
         process.send_signal(stop)
-        assert "Traceback" not in process.stderr.read()
+        printed = process.stderr.read()
+    assert "Traceback" not in printed
+    assert ("interrupted" in printed) == (stop == signal.SIGINT)
     assert process.returncode == 128 + stop
     assert contents(tmp_path) == {}
 

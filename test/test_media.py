@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import av
 import cv2
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 from PIL import Image
 
 from hoi_perception.errors import HoiError
+from hoi_perception.files import atomic_path
 from hoi_perception.graph import SECOND
 from hoi_perception.media.images import Stills, read_image
 from hoi_perception.media.video import Video, video_writer
@@ -57,7 +60,9 @@ def test_a_phones_video_is_turned_upright(tmp_path):
         stream.set_display_rotation(-90)
         container.mux([*stream.encode(av.VideoFrame.from_ndarray(stored, format="rgb24")), *stream.encode()])
     (frame,) = Video(tmp_path / "phone.mp4")
-    _, reference = cv2.VideoCapture(str(tmp_path / "phone.mp4")).read()
+    capture = cv2.VideoCapture(str(tmp_path / "phone.mp4"))
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Not the default in every release.
+    _, reference = capture.read()
     assert frame.rgb.shape == reference.shape == (64, 32, 3)
     assert np.abs(frame.rgb.astype(int) - reference).mean() < 3
 
@@ -78,3 +83,10 @@ def test_photos_that_a_folder_cannot_give_are_counted(tmp_path, caplog):
         (tmp_path / name).touch()
     assert [file.name for file in Stills(tmp_path).files] == ["a.JPG"]
     assert "Leaving out 2 pictures, such as b.HEIC" in caplog.text
+
+
+def test_a_full_disk_is_named_and_the_old_file_stays(tmp_path):
+    (old := tmp_path / "old.json").write_text("{}")
+    with pytest.raises(HoiError, match=r"old\.json: was not written \(No space"), atomic_path(old):
+        Path("/dev/full").write_text("more")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["{}"]

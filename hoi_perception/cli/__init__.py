@@ -65,6 +65,10 @@ def main() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     try:
         make_app()(prog_name="hoi")
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            print("hoi: interrupted", file=sys.stderr)
+        raise
     except HoiError as error:
         sys.exit(printable(f"hoi: error: {error}"))
     except ModuleNotFoundError as error:

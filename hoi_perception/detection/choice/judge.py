@@ -94,6 +94,8 @@ def _try(way: Way, job: Job, judge: Judge) -> Verdict:
     except (OSError, MemoryError, torch.OutOfMemoryError):
         raise  # These say nothing of the way, so they are not remembered.
     except Exception as error:
+        if isinstance(error.__cause__, OSError):
+            raise
         traceback.print_exc()
         return Verdict(outcome="failed", reason=first_line(error))
 

@@ -67,7 +67,7 @@ class Switch(Engine):
             answers = engine(pictures)
             chosen = engine.way not in (self._fallback, self._field.wish.obeyed)
             if chosen and not all(answer.finite for answer in answers):
-                with suppress(OSError):
+                with suppress(OSError, HoiError):
                     self._field.store.remember(
                         engine.way, size, Verdict(outcome="differs", reason=NOT_FINITE)
                     )

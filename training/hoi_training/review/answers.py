@@ -40,6 +40,8 @@ def read_answers(path: Path, question: Question) -> list[Answer]:
     """From the earliest on. The page may still be running."""
     if not path.is_file():
         raise HoiError(f"{path}: no such file")
+    if not path.stat().st_size:
+        raise HoiError(f"{path}: is empty, and no file of answers")
     with _blaming(path), closing(_connect(path)) as database:
         query = "SELECT item, reviewer, value FROM answers WHERE question = ? ORDER BY rowid"
         return [Answer(*row) for row in database.execute(query, [question.name])]
