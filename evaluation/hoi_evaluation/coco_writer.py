@@ -14,8 +14,9 @@ from .readers.coco import FORMAT_VERSION
 
 def write_coco(draft: Path, final: Path, images: Sequence[LabelledImage], **info: str) -> None:
     """Image paths are given from where the file will be, `final`. Annotation ids start at 1."""
-    root = Path(os.path.commonpath({image.root.resolve() for image in images}))
-    folders = {image.root: image.root.resolve().relative_to(root) for image in images}
+    real = {given: given.resolve() for given in {image.root for image in images}}
+    root = Path(os.path.commonpath(list(real.values())))
+    folders = {given: path.relative_to(root) for given, path in real.items()}
     labelled = frozenset().union(*(image.exhaustive for image in images))
     keeps_ids = all(isinstance(image.id, int) for image in images)
     records: list[dict[str, Any]] = []
