@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from lightning.pytorch import Callback
 
+from hoi_training.cli import _in_cluster
 from hoi_training.recipe import read_recipe
 from hoi_training.run import train
 
@@ -22,4 +23,5 @@ class Recorder(Callback):
 
 if __name__ == "__main__":
     recipe, data, out = map(Path, sys.argv[1:])
-    train(read_recipe(recipe), data, out, "cpu", callbacks=[Recorder(out)])
+    with _in_cluster():  # Without its orderly end, a process can abort as it exits.
+        train(read_recipe(recipe), data, out, "cpu", callbacks=[Recorder(out)])
