@@ -46,6 +46,13 @@ def writable_folder(path: Path) -> Path:
     return nearest
 
 
+def require_new_folder(out: Path, why: str) -> None:
+    """An empty one will do. `why` says what could be lost otherwise."""
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise HoiError(f"{out}: is not empty, and {why}; choose a new folder")
+    writable_folder(out)
+
+
 def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Files are compared by what they are on disk, whatever links lead to them."""
     taken = {(path.stat().st_dev, path.stat().st_ino) for path in inputs if path.exists()}

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hoi_perception.errors import HoiError
-from hoi_perception.files import atomic_path, check_outputs, writable_folder
+from hoi_perception.files import atomic_path, check_outputs, require_new_folder
 from hoi_perception.settings import AUTO, HELP, check_range
 
 from . import options as o
@@ -80,9 +80,7 @@ def export(
     source = open_source(path, BagChoice(topic, use_depth=False))
     if isinstance(source, Stills):
         raise HoiError(f"{path}: is no bag or video")
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise HoiError(f"{out}: is not empty, and may hold corrected labels; choose a new folder")
-    writable_folder(out)
+    require_new_folder(out, "may hold corrected labels")
 
     from hoi_perception.detection import Detector
     from hoi_perception.pipeline import Pipeline

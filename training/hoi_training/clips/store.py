@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from hoi_evaluation.json_files import JsonFile
 from hoi_evaluation.labels import HELD, LabelledImage
 from hoi_perception.errors import HoiError
-from hoi_perception.files import atomic_path, writable_folder
+from hoi_perception.files import atomic_path, require_new_folder, writable_folder
 from hoi_perception.graph import Box, Entity, Graph, Role
 
 FORMAT_VERSION = 1
@@ -41,8 +41,8 @@ class ClipStore:
     def __init__(self, folder: Path) -> None:
         self.labels, self._images = folder / "annotations.json", folder / "images"
         self._progress = folder / "clips-progress"
-        if folder.exists() and not self._progress.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise HoiError(f"{folder}: is not empty, and holds no earlier run; choose a new folder")
+        if not self._progress.exists():
+            require_new_folder(folder, "holds no earlier run")
         writable_folder(folder)
 
     @contextmanager

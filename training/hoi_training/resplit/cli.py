@@ -10,7 +10,7 @@ from hoi_evaluation.cli import options as o
 from hoi_evaluation.cli.outputs import print_notes
 from hoi_evaluation.protocol import is_main_process
 from hoi_perception.errors import HoiError
-from hoi_perception.files import atomic_path, writable_folder
+from hoi_perception.files import atomic_path, require_new_folder
 from hoi_perception.settings import AUTO, check_range
 
 from .options import (
@@ -59,9 +59,7 @@ def resplit(
         raise HoiError(f"--clusters must be elbow, or from 1 to {MAX_CLUSTERS}, not '{clusters}'")
     if embeddings and (clip or embedder != DREAMSIM):
         raise HoiError("--embeddings takes the place of --embedder and --clip")
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise HoiError(f"{out}: is not empty, and a model may have been trained on it; choose a new folder")
-    writable_folder(out)
+    require_new_folder(out, "a model may have been trained on it")
 
     from hoi_evaluation.labels import Omissions
     from hoi_evaluation.readers import Source
