@@ -39,9 +39,8 @@ def writable_folder(path: Path) -> Path:
     nearest = path if path.is_dir() else next(parent for parent in path.parents if parent.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise HoiError(f"{nearest}: is not a folder that can be written to")
-    if (
-        not shutil.disk_usage(nearest).free and shutil.disk_usage(nearest).total
-    ):  # Some mounts report no size.
+    disk = shutil.disk_usage(nearest)
+    if disk.total and not disk.free:  # Some mounts report no size.
         raise HoiError(f"{nearest}: its disk is full")
     return nearest
 

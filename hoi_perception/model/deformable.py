@@ -76,6 +76,7 @@ def sample(table: Tensor, places: Tensor, shares: Tensor, layout: Layout) -> Ten
     (B, Q, heads, L * points). Gives (B, Q, heads * D).
     """
     batch, cells, heads, depth = table.shape
+    flat, bag = table.view(-1, depth), shares.shape[-1]
 
     def per_sample(per_level: Tensor) -> Tensor:
         return per_level[:, None].expand(places.shape[2:5]).flatten()
@@ -90,16 +91,12 @@ def sample(table: Tensor, places: Tensor, shares: Tensor, layout: Layout) -> Ten
     weights = upper - upper_right, upper_right, lower - lower_right, lower_right
 
     image = torch.arange(batch, device=table.device, dtype=torch.int32)[:, None, None]
-    head = torch.arange(shares.shape[-1], device=table.device, dtype=torch.int32) // (
-        shares.shape[-1] // heads
-    )
+    head = torch.arange(heads * bag, device=table.device, dtype=torch.int32) // bag
     step = per_sample(layout.row_step) * heads
-    above = (
-        top.int() * step + left.int() * heads + ((image * cells + per_sample(layout.origin)) * heads + head)
-    )
+    first = (image * cells + per_sample(layout.origin)) * heads + head
+    above = top.int() * step + left.int() * heads + first
     below = above + step
     rows = above, above + heads, below, below + heads
-    flat, bag = table.view(-1, depth), shares.shape[-1] // heads
     if torch.compiler.is_compiling():  # The compiler fuses this into one kernel, which it cannot for a bag.
         mixed = sum(flat[row] * weight[..., None] for row, weight in zip(rows, weights, strict=True))
         return mixed.unflatten(2, (heads, bag)).sum(3).flatten(2)  # type: ignore[union-attr]

@@ -42,17 +42,15 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tenso
     `mask` is (B, 1, queries, keys), true where a row may read a column; or (keys,), added to the logits.
     """
     q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    per_key = mask is not None and mask.ndim == 1
-    if per_key and mask is not None:
-        mask = mask.to(q.dtype)
-    if is_eager_cpu(q) and q.shape[2] >= BY_HEAD_TOKENS and (mask is None or per_key):
+    bias = mask.to(q.dtype) if mask is not None and mask.ndim == 1 else None
+    if is_eager_cpu(q) and q.shape[2] >= BY_HEAD_TOKENS and (mask is None or bias is not None):
         # The fused kernel is slow in bfloat16 without AMX, and calls MKL in float32.
         if q.dtype == torch.bfloat16 and not HAS_AMX:
-            return _by_head(q, k, v, mask, F.linear)
+            return _by_head(q, k, v, bias, F.linear)
         if q.dtype == torch.float32 and SLOW_MKL and not torch.is_grad_enabled():
-            return _by_head(q, k, v, mask, onednn_linear)
-    if per_key and mask is not None:
-        mask = mask[None, None, None]
+            return _by_head(q, k, v, bias, onednn_linear)
+    if bias is not None:
+        mask = bias[None, None, None]
     return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
 
