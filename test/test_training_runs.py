@@ -91,7 +91,7 @@ def assert_same_gradients(ours, theirs):
     errors = {
         name: (ours[name] - value).norm() / (value.norm() + 1e-4 * whole) for name, value in theirs.items()
     }
-    # Rounding can flip one ReLU, which moves the gradients before it by up to a percent.
+    # With some seeds a few tensors differ by up to a percent, likely where rounding flips a ReLU.
     assert not {name: error for name, error in errors.items() if not error <= 2e-2}
     assert torch.stack(list(errors.values())).median() <= 5e-4
 

@@ -3,7 +3,7 @@
 import os
 
 # OpenMP reads this when PyTorch is imported. By default its idle threads spin for milliseconds, and beside
-# one other busy program that makes a frame many times slower.
+# other busy programs that makes a frame many times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 from .detector import Detector
